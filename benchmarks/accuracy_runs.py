@@ -90,8 +90,8 @@ def _run_fold(dataset: Dataset, fold: int, name: str) -> dict[str, Any]:
     method = None
     if name in OWN_METHODS:
         method_class, settings = OWN_METHODS[name]
-        method = method_class(**resolve_defaults(method_class, dataset.shape, settings) | settings)
-        method.load_kernels(dataset.shape)
+        method = method_class(**resolve_defaults(method_class, dataset.info, settings) | settings)
+        method.load_kernels(dataset.info)
     start = time.process_time()
     split = dataset.build_split(fold, 0.0, method.get_input_transform() if method else "none")
     assert split.test is not None

@@ -19,7 +19,7 @@ BLOCK_ROW_COUNT = 10_000
 READERS = (
     "from pathlib import Path; from nnexp.data.loading import load_file;"
     "from nnexp.data.spec import DataSpec;"
-    "dataset = load_file(DataSpec(path=sys.argv[1], target=['y']), Path()); dataset.digest, dataset.shape",
+    "dataset = load_file(DataSpec(path=sys.argv[1], target=['y']), Path()); dataset.digest, dataset.info",
     "import pandas; pandas.read_csv(sys.argv[1])",
 )
 # ru_maxrss would start at the parent's peak.

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 
 from nnexp.data.problem import Problem
-from nnexp.trainers.first_order.adaptive import Adam
+from nnexp.trainers.optimizers.adaptive import Adam
 from nnexp.trainers.stopping import PLATEAU_LOSS_FRACTION, PLATEAU_PATIENCE_FACTOR
 
 jax.config.update("jax_enable_x64", True)

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from timing import BenchmarkResult, format_seconds, pin_to_one_core, time_interleaved
 
 from nnexp.data.loading import load_named
+from nnexp.plugins.registry import BUILT_IN
 from nnexp.status import CONVERGED
-from nnexp.trainers.registry import BUILT_IN
 
 PROBLEMS = {"parity4": 12, "encoder5": 3}  # with the number of hidden units
 TARGET_ERROR, MAX_EPOCHS = 0.1, 1000

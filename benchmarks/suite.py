@@ -12,7 +12,7 @@ import nnexp
 from nnexp.config.experiments import read_experiments
 from nnexp.config.sweeps import parse_overrides
 from nnexp.errors import ErrorCollector
-from nnexp.trainers.registry import load_registry
+from nnexp.plugins.registry import load_registry
 
 TARGET_SECONDS = 120
 

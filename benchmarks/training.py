@@ -23,7 +23,7 @@ from nnexp.data.loading import load_file, load_named
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.data.spec import DataSpec
 from nnexp.network import append_bias_row
-from nnexp.trainers.first_order.backprop import Backprop
+from nnexp.trainers.optimizers.backprop import Backprop
 
 RUN_COUNT = 256
 SHAPES = (

@@ -3,17 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nnexp.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from nnexp.api import load_curves, load_runs, run
     from nnexp.errors import InputError, RunsFailed
     from nnexp.estimators import CompactClassifier as CompactClassifier
     from nnexp.estimators import CompactRegressor as CompactRegressor
     from nnexp.model.predictor import load_model
-    from nnexp.trainers.first_order.iterative import UpdateRule
+    from nnexp.trainers.iterative import UpdateRule
     from nnexp.trainers.method import Fit, NetworkMethod
     from nnexp.trainers.training_run import IterativeMethod
 
-__version__ = "0.2.0"
 __all__ = [
     "Fit",
     "InputError",
@@ -34,7 +35,7 @@ _MODULE_BY_NAME = {
     "IterativeMethod": "trainers.training_run",
     "NetworkMethod": "trainers.method",
     "RunsFailed": "errors",
-    "UpdateRule": "trainers.first_order.iterative",
+    "UpdateRule": "trainers.iterative",
     "load_curves": "api",
     "load_runs": "api",
     "run": "api",

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nnexp.analysis.frames import build_curve_frame, build_run_frame
 from nnexp.config.documents import Config
 from nnexp.config.yaml_parser import Node, from_python, normalize_key
 from nnexp.errors import ErrorCollector
 from nnexp.execution.runner import RunOptions
-from nnexp.orchestration import execute_runs, plan_runs
-from nnexp.reporting.records import build_curve_frame, build_run_frame
-from nnexp.store.cells import StoredCell
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
+from nnexp.store.stored_cell import StoredCell
+from nnexp.workflows.run import execute_runs, plan_runs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -20,9 +20,9 @@ from nnexp.data.problem import DatasetInfo
 from nnexp.errors import InputError
 from nnexp.model.model import Model
 from nnexp.model.predictor import Predictor
-from nnexp.model_fitting import fit_model
 from nnexp.network import Array
 from nnexp.trainers.pruning.compact import Compact
+from nnexp.workflows.refit import fit_model
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -114,7 +114,7 @@ class _CompactEstimator(BaseEstimator):
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
         if seed < 0:
             raise InputError(f"random_state is {seed}. Give an integer of at least 0.")
-        model = fit_model(dataset, self._build_method(dataset.shape), range(seed, seed + 1))
+        model = fit_model(dataset, self._build_method(dataset.info), range(seed, seed + 1))
         self._column_names = [column.name for column in dataset.inputs]
         # With an encoder of no units for each unused column, a numeric X needs no copy.
         encoders = {encoder.name: encoder for encoder in model.inputs}

@@ -11,7 +11,7 @@ from hypothesis import settings
 from nnexp.config.experiments import read_experiments
 from nnexp.config.sweeps import parse_overrides
 from nnexp.errors import ErrorCollector
-from nnexp.trainers.registry import load_registry
+from nnexp.plugins.registry import load_registry
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from nnexp.reporting.render import View, render_results
+from nnexp.reporting.tables.render import View, render_results
 from nnexp.status import STATUSES
-from nnexp.store.cells import StoredCell
 from nnexp.store.records import CellInfo, DataInfo
+from nnexp.store.stored_cell import StoredCell
 
 CONVERGENCE_SETTINGS = {"target_error": 0.1, "error_measure": "half_sse", "max_epochs": 100}
 
@@ -37,7 +37,7 @@ def make_cell(method, runs, settings=None, *, dataset="d", is_latest=True, missi
         method=method,
         version="1",
         settings={"validation_fraction": 0.2} | (CONVERGENCE_SETTINGS if is_generated else {}) | settings,
-        chosen=list(settings),
+        non_default_names=list(settings),
         layers=[2, *settings.get("hidden", [2]), 1],
         data=data,
         **info,

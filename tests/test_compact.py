@@ -19,8 +19,8 @@ from nnexp.trainers.kernels.extra_trees import predict_with_trees
 from nnexp.trainers.pruning import distillation
 from nnexp.trainers.pruning.compact import Compact, Linear
 from nnexp.trainers.pruning.cross_validation import build_folds, compute_mean_loss
+from nnexp.trainers.pruning.paper_methods import Ngarp
 from nnexp.trainers.pruning.path import Step
-from nnexp.trainers.pruning.recipes import Ngarp
 from nnexp.trainers.pruning.teacher import rank_inputs, stack_members
 
 

@@ -14,7 +14,7 @@ from nnexp.config.experiments import read_experiments
 from nnexp.config.sweeps import expand_override, parse_overrides
 from nnexp.config.yaml_parser import parse_yaml
 from nnexp.errors import ErrorCollector
-from nnexp.trainers import registry
+from nnexp.plugins import registry
 
 VALID_CONFIG = "dataset: xor\nseeds: 3\nmethods:\n  - method: bp\n"
 ALIASES = "a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(

@@ -190,7 +190,7 @@ def test_proben1_declares_its_split(tmp_path):
     rows = "".join(f"0.{index} {index % 2} {1 - index % 2}\n" for index in range(8))
     dataset = load_content(tmp_path, header + rows, "a.dt", target=[])
     assert [rows.tolist() for rows in dataset.get_row_indices(0, 0.2)] == [[0, 1, 2, 3], [4, 5], [6, 7]]
-    assert (dataset.shape.output_count, dataset.shape.row_count) == (1, 6)
+    assert (dataset.info.output_count, dataset.info.row_count) == (1, 6)
 
 
 def test_a_workbook_skips_hidden_sheets_and_fills_merged_cells(tmp_path):
@@ -201,7 +201,7 @@ def test_a_workbook_skips_hidden_sheets_and_fills_merged_cells(tmp_path):
         hidden.sheet_state = "hidden"
         book.active = 1
         for cells in ("A1:D1", "A3:A5", "A6:A8", "B3:C3"):
-            book["Sheet"].merge_cells(cells)
+            book["RawTable"].merge_cells(cells)
 
     rows = [
         ["Title"],

@@ -9,7 +9,7 @@ from table_loading import format_columns, get_input, load_content
 
 from nnexp import InputError
 from nnexp.data.in_memory import build_training_dataset, load_frame
-from nnexp.data.records import RecordLayout, read_records
+from nnexp.data.model_inputs import RecordLayout, read_records
 from nnexp.data.schema import Schema
 from nnexp.data.spec import DataSpec, ReadOptions
 
@@ -156,7 +156,7 @@ def test_a_frequent_marker_among_numbers_is_missing_here_and_for_the_model(tmp_p
     cells = [cell for amount in AMOUNTS for cell in (amount, marker, marker)]
     dataset = load_content(tmp_path, format_columns(row_count=57, x=cells), **options)
     assert get_input(dataset, "x").missing.tolist() == [False, True, True] * 19
-    assert dataset.shape.input_count == 3
+    assert dataset.info.input_count == 3
     values = read_new_records(tmp_path, dataset, f"x,z\n{marker},1\n2,1\n").read_numbers("x")
     np.testing.assert_array_equal(values, [np.nan, 2])
 
@@ -331,4 +331,4 @@ def test_a_training_dataset_keeps_every_column_and_takes_values_literally():
     dataset = build_training_dataset(frame, np.arange(30) % 2, "classification")
     assert [column.name for column in dataset.inputs] == ["id", "k", "x", "c"]
     assert (dataset.inputs[2].values[2], dataset.inputs[3].values[:3].tolist()) == (-999, [0, 1, -1])
-    assert dataset.shape.row_count == 30
+    assert dataset.info.row_count == 30

@@ -9,16 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_cells import make_cell, make_convergence_cell
 
+from nnexp.analysis.groups import group_cells
+from nnexp.analysis.study import build_study
 from nnexp.data.encoding import NumericScaler, OneHotEncoder
 from nnexp.data.input_transform import AsinhTransform
 from nnexp.network import Network
-from nnexp.reporting.groups import group_cells
 from nnexp.reporting.plots import network, path, ranks, solved, sweeps, tuning
 from nnexp.reporting.plots.axes import fit_scale, format_tick
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import METHOD_COLORS, Palette
 from nnexp.reporting.plots.sweep_data import build_setting_axis
-from nnexp.reporting.study import build_study
 
 OPTIONS = PlotOptions(Palette([]))
 
@@ -156,7 +156,7 @@ def test_a_derived_setting_at_its_default_does_not_split_a_grid():
         settings = {"learning_rate": rate, "momentum": momentum, "slope_learning_rate": slope_rate}
         cells.append(make_convergence_cell("slope_bp", [5], settings))
         if slope_rate is None:
-            cells[-1].info.chosen.remove("slope_learning_rate")
+            cells[-1].info.non_default_names.remove("slope_learning_rate")
             cells[-1].info.settings["slope_learning_rate"] = rate
     tags = [drawing.text.tags for drawing in sweeps.draw_sweeps(*group_cells(cells), OPTIONS)]
     assert tags == [("slope_bp",), ("slope_bp slope_learning_rate=0.0",)]

@@ -15,10 +15,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image, ImageFilter
 
 import nnexp
+from nnexp.analysis.groups import group_cells
 from nnexp.cli import figures as commands
 from nnexp.errors import InputError, RunsFailed
 from nnexp.reporting import plots
-from nnexp.reporting.groups import group_cells
 from nnexp.reporting.plots import curves, encoding, saturation
 from nnexp.reporting.plots.canvas import RC_PARAMETERS
 from nnexp.reporting.plots.options import PlotOptions

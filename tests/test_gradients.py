@@ -10,11 +10,11 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from nnexp.data.problem import DatasetInfo, Problem, Rows
-from nnexp.trainers import registry
-from nnexp.trainers.first_order import training
-from nnexp.trainers.first_order.backprop import Backprop, SlopeBackprop
-from nnexp.trainers.first_order.iterative import UpdateRule
+from nnexp.plugins import registry
+from nnexp.trainers.iterative import UpdateRule
 from nnexp.trainers.kernels.batches import shuffle_runs
+from nnexp.trainers.optimizers import training
+from nnexp.trainers.optimizers.backprop import Backprop, SlopeBackprop
 
 FUNCTIONS = {
     "logistic": lambda x: 1 / (1 + np.exp(-x)),

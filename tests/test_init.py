@@ -10,7 +10,7 @@ from nnexp.config.template import build_template
 from nnexp.data.loading import load_file
 from nnexp.data.spec import DataSpec
 from nnexp.errors import ErrorCollector
-from nnexp.trainers import registry
+from nnexp.plugins import registry
 
 
 def test_the_config_states_every_inference_and_gives_the_same_data(tmp_path):

@@ -8,11 +8,11 @@ from conftest import ROOT
 
 from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
-from nnexp.fitting import fit_methods
+from nnexp.plugins.loading import execute_plugin
+from nnexp.plugins.registry import BUILT_IN
 from nnexp.status import CONVERGED, DIVERGED, MAX_EPOCHS, RUNNING
-from nnexp.trainers.first_order.iterative import Iterative
-from nnexp.trainers.plugins.loading import execute_plugin
-from nnexp.trainers.registry import BUILT_IN
+from nnexp.trainers.fitting import fit_methods
+from nnexp.trainers.iterative import Iterative
 from nnexp.trainers.search_space import find_search_space_errors
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text("utf-8"), re.DOTALL)
@@ -26,8 +26,8 @@ def fit_seeds(name, dataset_name, seeds, **settings):
     method_class, dataset = METHODS[name], load_named(dataset_name)
     settings = {"hidden": [2], "max_epochs": 30, "tries": 20} | settings
     settings = {key: value for key, value in settings.items() if key in method_class.model_fields}
-    method = method_class(**resolve_defaults(method_class, dataset.shape, settings) | settings)
-    assert not list(method.validate_settings(dataset.shape))
+    method = method_class(**resolve_defaults(method_class, dataset.info, settings) | settings)
+    assert not list(method.validate_settings(dataset.info))
     return fit_methods(dataset.build_split(0, method.validation_fraction), [(method, seeds)])[0]
 
 

@@ -7,7 +7,7 @@ from conftest import ROOT, format_csv, make_plant_table
 
 import nnexp
 from nnexp.data.loading import load_named
-from nnexp.trainers import registry
+from nnexp.plugins import registry
 
 QUICKPROP = ROOT / "docs" / "quickprop.py"
 METHODS = registry.load_registry([QUICKPROP])

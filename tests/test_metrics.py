@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from nnexp.fitting import count_used_columns, fit_methods, score_baseline
 from nnexp.metrics import compute_scores, list_scores
 from nnexp.network import Network
 from nnexp.status import DIVERGED
+from nnexp.trainers.fitting import count_used_columns, fit_methods, score_baseline
 
 
 def score_outputs(task, outputs, labels, target_names=()):

@@ -7,10 +7,10 @@ import pytest
 from scipy.special import expit
 
 from nnexp.data.loading import load_named
-from nnexp.fitting import fit_methods
+from nnexp.plugins.loading import execute_plugin
+from nnexp.plugins.registry import BUILT_IN
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
-from nnexp.trainers.plugins.loading import execute_plugin
-from nnexp.trainers.registry import BUILT_IN
+from nnexp.trainers.fitting import fit_methods
 
 LINE_SEARCH = """
 from nnexp import UpdateRule

@@ -7,9 +7,9 @@ import pytest
 from conftest import ROOT
 
 import nnexp
-from nnexp.trainers.plugins.loading import execute_plugin
-from nnexp.trainers.plugins.versions import is_equivalent_version
-from nnexp.trainers.registry import load_registry
+from nnexp.plugins.loading import execute_plugin
+from nnexp.plugins.registry import load_registry
+from nnexp.plugins.versions import is_equivalent_version
 
 QUICKPROP = (ROOT / "docs" / "quickprop.py").read_text(encoding="utf-8")
 CONFIG = "dataset: xor\nseeds: 9\nhidden: 3\nmax_epochs: 500\n"

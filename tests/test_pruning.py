@@ -15,7 +15,7 @@ from nnexp.network import Network, append_bias_row
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
 from nnexp.trainers.pruning.candidate import PENALTY_PER_ROW, Candidate
-from nnexp.trainers.pruning.recipes import Ngarp
+from nnexp.trainers.pruning.paper_methods import Ngarp
 
 PRUNING_METHODS = ["ssearp", "ngnrp", "ngarp", "compact", "linear"]
 OUTPUT_KINDS = st.sampled_from([("logistic", 1), ("softmax", 3), ("linear", 1), ("linear", 2)])

@@ -10,7 +10,7 @@ from conftest import ROOT
 from nnexp import bundled
 from nnexp.config.experiments import read_experiments
 from nnexp.errors import ErrorCollector
-from nnexp.trainers import registry
+from nnexp.plugins import registry
 
 FIXTURE = ROOT / "tests" / "format1"
 ALL_METHODS = FIXTURE / "all_methods"

@@ -8,11 +8,11 @@ from conftest import format_csv, make_plant_table, read_cells
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nnexp import __version__
 from nnexp.execution import tasks, worker
 from nnexp.execution.provenance import build_cell_info
-from nnexp.fitting import FitResult
+from nnexp.trainers.fitting import FitResult
 from nnexp.trainers.method import CostEstimate
+from nnexp.version import __version__
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.integers(1, 40))

@@ -11,9 +11,9 @@ from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.network import append_bias_row
+from nnexp.plugins.registry import BUILT_IN
 from nnexp.status import CONVERGED, DIVERGED, STOPPED
-from nnexp.trainers.registry import BUILT_IN
-from nnexp.trainers.second_order import driver, lbfgs
+from nnexp.trainers.optimizers import lbfgs, second_order_driver
 
 METHOD_NAMES = ["lbfgs", "lm"]
 LOSSES = [
@@ -185,7 +185,7 @@ def test_a_run_is_the_same_when_the_kernel_returns_after_every_epoch(name, monke
     problem, _ = make_problem()
     method = build_method(name, problem, max_epochs=40)
     expected = method.fit_seeds(problem, range(2))
-    monkeypatch.setattr(driver, "SECONDS_PER_CALL", 0)
+    monkeypatch.setattr(second_order_driver, "SECONDS_PER_CALL", 0)
     np.testing.assert_array_equal(method.fit_seeds(problem, range(2)).weights, expected.weights)
 
 

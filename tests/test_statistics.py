@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from nnexp.reporting import statistics
+from nnexp.analysis import statistics
 
 SIMULATION_COUNT = 400
 STANDARD_ERROR = 0.011  # of a rate of 5% over SIMULATION_COUNT

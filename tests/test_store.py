@@ -18,7 +18,7 @@ from store_helpers import InProcessRunner, Project, create_project
 import nnexp
 from nnexp.errors import ErrorCollector
 from nnexp.execution.runner import RunOptions
-from nnexp.orchestration import plan_runs
+from nnexp.plugins.registry import BUILT_IN
 from nnexp.store.batches import encode_batch, read_cell
 from nnexp.store.calls import Call
 from nnexp.store.history import History
@@ -26,7 +26,7 @@ from nnexp.store.records import BatchHeader
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
 from nnexp.trainers.method import Fit, Fits
-from nnexp.trainers.registry import BUILT_IN
+from nnexp.workflows.run import plan_runs
 
 
 @pytest.fixture

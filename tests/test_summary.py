@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from synthetic_cells import make_cell, make_convergence_cell, read_records, read_tables, render_cells
 
+from nnexp.analysis.study import build_study
 from nnexp.errors import InputError
-from nnexp.reporting.study import build_study
 
 METHODS = ["a", "b", "c"]
 # A row for each data set. Less is better.

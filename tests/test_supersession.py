@@ -17,10 +17,10 @@ from nnexp.data import dataset
 from nnexp.errors import ErrorCollector
 from nnexp.execution import provenance
 from nnexp.execution.runner import RunOptions
-from nnexp.orchestration import plan_runs
 from nnexp.store import format1, objects
 from nnexp.store.batches import read_cell
 from nnexp.store.history import History
+from nnexp.workflows.run import plan_runs
 
 FORMAT_1 = ROOT / "tests" / "format1" / "all_methods"
 
@@ -86,8 +86,8 @@ def test_a_changed_default_supersedes_its_cell_and_shows_in_the_others(project, 
     (new_default,) = project.run()
     assert project.list_cells() == sorted([new_default, other_rate])
     entries = History(project.directory / "results/c").entries
-    assert "init_range" in entries[other_rate].info.chosen
-    assert "init_range" not in entries[new_default].info.chosen
+    assert "init_range" in entries[other_rate].info.non_default_names
+    assert "init_range" not in entries[new_default].info.non_default_names
     assert project.run(f"c.yaml --set init_range={entries[old_default].info.settings['init_range']}") == [
         old_default
     ]

@@ -14,8 +14,8 @@ from synthetic_cells import (
     render_cells,
 )
 
-from nnexp.reporting.records import build_curve_frame, build_run_frame
-from nnexp.reporting.summary import select_preferred_run
+from nnexp.analysis.frames import build_curve_frame, build_run_frame
+from nnexp.analysis.summary import select_preferred_run
 
 NAN = float("nan")
 
@@ -304,5 +304,5 @@ def test_the_note_on_differing_defaults_omits_a_size_limit():
         make_cell(method, {"test_accuracy": [90, 91]}, {"max_weights": limit, "restarts": restart_count})
         for method, limit, restart_count in (("a", 2000, 1), ("b", 5000, 3))
     ]
-    text = render_cells([replace(cell, info=replace(cell.info, chosen=[])) for cell in cells])
+    text = render_cells([replace(cell, info=replace(cell.info, non_default_names=[])) for cell in cells])
     assert "Defaults that differ: restarts 1 (a) / 3 (b)." in text and "max_weights" not in text

@@ -11,10 +11,10 @@ from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Rows
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
-from nnexp.trainers.first_order.adaptive import Adam, Rprop
-from nnexp.trainers.first_order.backprop import Backprop
-from nnexp.trainers.first_order.iterative import UpdateRule
-from nnexp.trainers.first_order.objective import compute_validation_loss
+from nnexp.trainers.iterative import UpdateRule
+from nnexp.trainers.objective import compute_validation_loss
+from nnexp.trainers.optimizers.adaptive import Adam, Rprop
+from nnexp.trainers.optimizers.backprop import Backprop
 
 XOR = load_named("xor").build_split(0, 0.0).problem
 

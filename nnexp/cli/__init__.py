@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-from nnexp import __version__
-from nnexp.cli import figures, housekeeping, init, listing, models, run, table
+from nnexp.cli import figures, init, inventory, listing, models, run, table
 from nnexp.cli.streams import print_message
 from nnexp.errors import InputError, RunsFailed
+from nnexp.version import __version__
 
 MAX_PRINTED_ERROR_COUNT = 50
 
@@ -30,8 +30,8 @@ for command in (
     init.init,
     models.export,
     models.predict,
-    housekeeping.show_status,
-    housekeeping.delete_results,
+    inventory.show_status,
+    inventory.delete_results,
     listing.list_,
 ):
     commands.add_command(command)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nnexp.cli.selection import selection_options
+from nnexp.cli.selection_options import selection_options
 from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, reject_input_overwrite, write_output
 from nnexp.errors import InputError, RunsFailed, format_suggestion
 from nnexp.store.selection import Selection
@@ -95,7 +95,7 @@ def _render_figures(
 
 def _resolve_settings(names: tuple[str, ...], all_results: list[Results]) -> tuple[str, ...]:
     """Return the distinct `names` of --setting as stored. Raise InputError unless a method sweeps them."""
-    from nnexp.reporting.groups import group_cells
+    from nnexp.analysis.groups import group_cells
     from nnexp.reporting.plots.sweep_data import find_sweeps
 
     spellings = (name.lower().replace("-", "_") for name in names)

@@ -24,7 +24,7 @@ def list_(method: str | None, plugins: tuple[Path, ...]) -> None:
     With a METHOD, explain it and each of its settings.
     """
     from nnexp.config.fields import match_name
-    from nnexp.trainers import registry
+    from nnexp.plugins import registry
 
     methods = registry.load_registry(plugins)
     if method is None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nnexp.cli.init import decimal_option, encoding_option, header_option, sheet_option
-from nnexp.cli.selection import build_selection_options
+from nnexp.cli.selection_options import build_selection_options
 from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, reject_input_overwrite, write_output
 from nnexp.errors import InputError, format_count, format_list
 
@@ -46,9 +46,9 @@ def export(
     """Write one trained network, with its preprocessing and class names."""
     from nnexp.model.exporters import encode_model, validate_suffix
     from nnexp.model.source_files import record_source_files
-    from nnexp.model_export import load_stored_model, refit_model
-    from nnexp.reporting.selection import select_cell
     from nnexp.store.results import read_results
+    from nnexp.workflows.export import load_stored_model, refit_model
+    from nnexp.workflows.export_selection import select_cell
 
     reject_input_overwrite(output, *plugins, results_directory=directory)
     validate_suffix(output)
@@ -115,8 +115,8 @@ def predict(
     import numpy as np
 
     from nnexp.data.spec import ReadOptions
+    from nnexp.model.input_reading import compute_prediction_columns, read_model_records, read_raw_values
     from nnexp.model.json_format import read_model
-    from nnexp.model.prediction import compute_prediction_columns, read_model_records, read_raw_values
     from nnexp.model.prediction_output import encode_columns, validate_output_suffix
     from nnexp.model.source_files import list_protected_paths
 

@@ -68,7 +68,7 @@ def run(
     """
     from nnexp.config.sweeps import parse_overrides
     from nnexp.execution.runner import RunOptions
-    from nnexp.orchestration import plan_runs
+    from nnexp.workflows.run import plan_runs
 
     errors = ErrorCollector()
     shard_parts: Any = None if shard is None else tuple(map(_parse_integer, shard.split("/")))
@@ -94,8 +94,8 @@ def _parse_integer(text: str | None) -> Any:
 
 def _execute_and_print(runner: ExperimentRunner) -> None:
     from nnexp.execution.pools import close_idle_pool
-    from nnexp.orchestration import execute_runs
-    from nnexp.reporting.render import View, render_results
+    from nnexp.reporting.tables.render import View, render_results
+    from nnexp.workflows.run import execute_runs
 
     try:
         all_results = execute_runs(runner, shlex.join(["nnexp", *sys.argv[1:]]))
@@ -117,13 +117,13 @@ def _execute_and_print(runner: ExperimentRunner) -> None:
     runner.raise_failures()
 
 
-def format_chosen_settings(settings: dict[str, Any], names: Iterable[str]) -> str:
+def format_settings(settings: dict[str, Any], names: Iterable[str]) -> str:
     return " ".join(f"{name}={format_setting(settings[name])[:24]}" for name in names)
 
 
 def _print_dry_run(runner: ExperimentRunner) -> None:
-    from nnexp.reporting.formats import render_text
-    from nnexp.reporting.table import Table
+    from nnexp.reporting.tables.formats import render_text
+    from nnexp.reporting.tables.table import Table
 
     requested_counts: Counter[tuple[str, str]] = Counter()
     missing_counts: Counter[tuple[str, str]] = Counter()
@@ -137,12 +137,14 @@ def _print_dry_run(runner: ExperimentRunner) -> None:
     for experiment in runner.experiments:
         rows = []
         for cell in experiment.cells:
-            key, network = (experiment.name, cell.id), cell.method.network(cell.dataset.shape)
+            key, network = (experiment.name, cell.id), cell.method.network(cell.dataset.info)
             rows.append(
                 [
                     cell.dataset.name,
                     cell.label or cell.method.name,
-                    format_chosen_settings(cell.settings, (name for name in cell.chosen if name != "hidden")),
+                    format_settings(
+                        cell.settings, (name for name in cell.non_default_names if name != "hidden")
+                    ),
                     "-".join(map(str, network.sizes)),
                     str(network.size),
                     str(requested_counts[key]),

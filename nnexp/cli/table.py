@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nnexp.cli.selection import selection_options
+from nnexp.cli.selection_options import selection_options
 from nnexp.cli.streams import FILE_TYPE, print_message, reject_input_overwrite, write_output
 from nnexp.errors import InputError
 from nnexp.store.selection import Selection
@@ -42,7 +42,7 @@ def table(
     directory: Path, selection: Selection, output_format: str | None, output: Path | None, **options: Any
 ) -> None:
     """Print comparison tables of the runs in a results directory."""
-    from nnexp.reporting.render import View, render_results
+    from nnexp.reporting.tables.render import View, render_results
     from nnexp.store.results import read_results
 
     output_format = output_format or FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "text")

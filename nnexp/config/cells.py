@@ -15,7 +15,7 @@ from nnexp.trainers.method import Method
 class Cell:
     dataset: Dataset
     method: Method
-    chosen: tuple[str, ...]  # the settings that differ from their defaults
+    non_default_names: tuple[str, ...]  # of the settings that differ from their defaults
     label: str | None = None
     published: dict[str, float | str] = field(default_factory=dict)
     # Under `trials`. Like the label, these are no part of the ID.
@@ -43,7 +43,7 @@ class Cell:
             if key not in self.method.identity_excluded_settings and (key, value) not in added.items()
         }
         identity: list[Any] = [self.method.name, self.version, settings, self.dataset.digest]
-        if revision := self.method.get_revision(self.dataset.shape):
+        if revision := self.method.get_revision(self.dataset.info):
             identity.append(revision)
         return sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 

@@ -57,7 +57,7 @@ def read_datasets(
                     dataset = load_named(source)
                 else:
                     dataset = load_file(source, directory) if frame is None else load_frame(frame, source)
-                _ = dataset.shape  # rejects data that is too large to encode
+                _ = dataset.info  # rejects data that is too large to encode
                 entries.append(DatasetEntry(dataset, settings.value))
     return entries
 

@@ -16,8 +16,8 @@ from nnexp.data.dataset import Dataset
 from nnexp.data.problem import DatasetInfo
 from nnexp.data.text_normalization import normalize_display_text
 from nnexp.errors import ErrorCollector, InputError, find_closest_match, format_suggestion
+from nnexp.plugins.registry import Registry
 from nnexp.trainers.method import Method
-from nnexp.trainers.registry import Registry
 
 ENTRY_KEYS = ("method", "label", "published")
 TOP_LEVEL_KEYS = ("name", "dataset", "seeds", "trials", "methods")
@@ -99,10 +99,10 @@ class Entry:
             with errors.collect_errors():
                 cell = self._build_cell(dataset, given, defaults, errors)
                 deviations = tuple(trials.find_protocol_deviations(cell.method, protocol, searched))
-                chosen = tuple(dict.fromkeys([*searched, *cell.chosen]))
+                non_default_names = tuple(dict.fromkeys([*searched, *cell.non_default_names]))
                 cell = replace(
                     cell,
-                    chosen=chosen,
+                    non_default_names=non_default_names,
                     trial=index,
                     searched=tuple(searched),
                     protocol=protocol,
@@ -115,11 +115,11 @@ class Entry:
     def _build_cell(
         self, dataset: Dataset, given: dict[str, Node], protocol: dict[str, Any], errors: ErrorCollector
     ) -> Cell:
-        method, chosen = self._resolve_settings(given, dataset.shape, protocol)
-        for key, reason in method.validate_settings(dataset.shape):
+        method, non_default_names = self._resolve_settings(given, dataset.info, protocol)
+        for key, reason in method.validate_settings(dataset.info):
             location = given[key].location if key in given else self.location
             errors.append(f"{location}: {key} of {method.name} on {dataset.name}: {reason}")
-        return Cell(dataset, method, chosen)
+        return Cell(dataset, method, non_default_names)
 
     def _add_label_and_published(self, cell: Cell) -> Cell:
         published = self.published.get(normalize_key(cell.dataset.name), self.published.get(None, {}))
@@ -130,7 +130,7 @@ class Entry:
         for key in self.overridden if self.label or self.published else ():
             field = self.method_class.model_fields[key]
             written = [fields.get_typed_value(field, node) for node in self.written.get(key, [])]
-            if getattr(cell.method, key) not in written if written else key in cell.chosen:
+            if getattr(cell.method, key) not in written if written else key in cell.non_default_names:
                 return False
         return True
 
@@ -149,14 +149,14 @@ class Entry:
         values = {key: fields.get_typed_value(model_fields[key], node) for key, node in given.items()}
         defaults = resolve_defaults(self.method_class, shape, values, protocol)
         method = fields.validate_model(self.method_class, defaults | values, given, self.location)
-        chosen = {key: value for key, value in values.items() if value != defaults.get(key)}
+        changed = {key: value for key, value in values.items() if value != defaults.get(key)}
         # A given value that equals its default may still change another default.
         derived_defaults, settings = (
-            resolve_defaults(self.method_class, shape, chosen, protocol),
+            resolve_defaults(self.method_class, shape, changed, protocol),
             defaults | values,
         )
         return method, tuple(
-            key for key in model_fields if key in chosen or settings.get(key) != derived_defaults.get(key)
+            key for key in model_fields if key in changed or settings.get(key) != derived_defaults.get(key)
         )
 
 

@@ -12,7 +12,7 @@ from nnexp.config.entries import Entry, read_sweep
 from nnexp.config.sweeps import Overrides
 from nnexp.config.yaml_parser import Node, normalize_key
 from nnexp.errors import ErrorCollector
-from nnexp.trainers.first_order.iterative import UpdateRule
+from nnexp.trainers.iterative import UpdateRule
 
 
 def expand_cells(
@@ -102,5 +102,5 @@ def _build_protocol(
         for key, nodes in sweep.items()
         if not trials.is_searched(nodes)
     }
-    protocol = trials.build_protocol(dataset_entry.dataset.shape, values)
+    protocol = trials.build_protocol(dataset_entry.dataset.info, values)
     return {key: value for key, value in protocol.items() if key in values or key not in sweep}

@@ -17,7 +17,7 @@ from nnexp.config.sweeps import Overrides
 from nnexp.config.yaml_parser import Node, normalize_key
 from nnexp.data.spec import DataSpec
 from nnexp.errors import ErrorCollector, InputError, format_list, format_suggestion
-from nnexp.trainers.registry import Registry
+from nnexp.plugins.registry import Registry
 
 DEFAULT_SEED_COUNT = 10
 PLUGINS_ENTRY = "plugins"  # under `methods`, it stands for every method of the loaded plugin files

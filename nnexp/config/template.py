@@ -15,10 +15,10 @@ from nnexp import limits
 from nnexp.config.yaml_parser import parse_scalar
 from nnexp.data.columns import CategoricalColumn
 from nnexp.data.dataset import Dataset
+from nnexp.data.inference.roles import DATE
 from nnexp.data.loading import load_file
 from nnexp.data.problem import DatasetInfo
 from nnexp.data.readers import strip_compression_suffix
-from nnexp.data.roles import DATE
 from nnexp.data.spec import TEST_FRACTION, DataSpec
 from nnexp.errors import format_count, format_list
 from nnexp.trainers.pruning.compact import Compact
@@ -50,7 +50,7 @@ def build_template(spec: DataSpec, output: Path | None) -> tuple[str, list[str]]
     if output and not path.is_absolute():
         path = Path(os.path.relpath(path.resolve(), output.resolve().parent))
     name = re.sub(r"[^\w-]+", "_", (output or strip_compression_suffix(path)).stem).strip("_-")[:80] or "data"
-    shape = dataset.shape
+    shape = dataset.info
     is_large = (
         len(dataset.split_assignments) > MAX_MULTI_SEED_ROW_COUNT
         or shape.input_count > MAX_MULTI_SEED_INPUT_COUNT
@@ -115,7 +115,7 @@ def _format_methods(shape: DatasetInfo) -> Iterator[str]:
 
 def _describe_dataset(spec: DataSpec, dataset: Dataset) -> Iterator[str]:
     target, row_count = dataset.targets[0], len(dataset.split_assignments)
-    yield f"{spec.path}: {format_count(row_count, 'row')}, of which {dataset.shape.row_count:,} train."
+    yield f"{spec.path}: {format_count(row_count, 'row')}, of which {dataset.info.row_count:,} train."
     if isinstance(target, CategoricalColumn):
         counts = np.bincount(target.values, minlength=len(target.levels))
         classes = format_list(f"{level} ({n})" for level, n in zip(target.levels, counts, strict=True))

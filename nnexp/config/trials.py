@@ -9,7 +9,7 @@ from nnexp.config.sweeps import Interval, Sweep, expand_values, wrap_scalar
 from nnexp.config.yaml_parser import Node, from_python
 from nnexp.data.dataset import Dataset
 from nnexp.data.problem import DatasetInfo
-from nnexp.trainers.first_order.iterative import Iterative, UpdateRule
+from nnexp.trainers.iterative import Iterative, UpdateRule
 from nnexp.trainers.method import Method
 
 PROTOCOL_SETTINGS = (

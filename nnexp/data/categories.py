@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnexp import limits
-from nnexp.data.cells import Cells
 from nnexp.data.columns import CategoricalColumn, Column
 from nnexp.data.missing_values import is_missing
+from nnexp.data.readers.raw_columns import Cells
 from nnexp.data.schema import ColumnSchema
 from nnexp.data.text_normalization import get_natural_sort_key, normalize_display_text, normalize_level
 from nnexp.errors import InputError

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from nnexp import limits
-from nnexp.data import splits
 from nnexp.data.columns import CategoricalColumn, Column
 from nnexp.data.encoding import (
     ColumnEncoder,
@@ -24,6 +23,7 @@ from nnexp.data.input_transform import select_transforms
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.data.schema import Schema
 from nnexp.data.spec import DataSpec
+from nnexp.data.splitting import splits
 from nnexp.data.text_normalization import normalize_column_name
 from nnexp.errors import InputError
 from nnexp.network import Array
@@ -120,10 +120,10 @@ class Dataset:
         return digest.hexdigest()[:20]
 
     @cached_property
-    def shape(self) -> DatasetInfo:
+    def info(self) -> DatasetInfo:
         """The shape of the first fold, with no validation rows. Nothing is encoded for it."""
         train = self.get_row_indices(0, 0.0)[0]
-        return self._compute_shape(*self._fit_encoders(train), len(train))
+        return self._compute_info(*self._fit_encoders(train), len(train))
 
     def get_warnings(self) -> Iterator[str]:
         """Yield the warnings about the loader's inferences."""
@@ -166,7 +166,7 @@ class Dataset:
         """Fit the encoders on the training rows of `fold`, and encode each partition."""
         train, validation, test = self.get_row_indices(fold, validation_fraction)
         inputs, targets = self._fit_encoders(train)
-        shape = self._compute_shape(inputs, targets, len(train))
+        shape = self._compute_info(inputs, targets, len(train))
         raw_targets = np.array([get_raw_values(*pair) for pair in zip(targets, self.targets, strict=True)])
 
         def encode_rows(rows: Array) -> tuple[Rows, EvaluationSet]:
@@ -215,7 +215,7 @@ class Dataset:
             [fit_encoder(column, rows, "target") for column in self.targets],
         )
 
-    def _compute_shape(
+    def _compute_info(
         self, inputs: list[ColumnEncoder], targets: list[ColumnEncoder], row_count: int
     ) -> DatasetInfo:
         input_count, output_count = (sum(len(e.units) for e in encoders) for encoders in (inputs, targets))

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from nnexp.data.cells import Cells
 from nnexp.data.missing_values import is_missing_number
 from nnexp.data.number_parsing import ErrorFactory
+from nnexp.data.readers.raw_columns import Cells
 from nnexp.data.text_normalization import normalize_nfkc
 from nnexp.network import Array
 

@@ -10,17 +10,17 @@ from typing import Any, Literal
 import numpy as np
 
 from nnexp.data.categories import check_level_count, read_categories
-from nnexp.data.cells import Cells, NumberCells, build_cells
 from nnexp.data.columns import CategoricalColumn, Column, NumericColumn
 from nnexp.data.dataset import TRAIN, Dataset
+from nnexp.data.inference.type_inference import read_typed_column
 from nnexp.data.loading import build_dataset
 from nnexp.data.number_parsing import DecimalConvention
-from nnexp.data.partitioning import find_row_structure
 from nnexp.data.readers.frame import Table, promote_named_index, read_frame
+from nnexp.data.readers.raw_columns import Cells, NumberCells, build_cells
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema, Schema
-from nnexp.data.sheet import Sheet
 from nnexp.data.spec import DataSpec
-from nnexp.data.type_inference import read_typed_column
+from nnexp.data.splitting.partitioning import find_row_structure
 from nnexp.errors import InputError
 from nnexp.network import Array
 
@@ -33,7 +33,7 @@ def load_frame(table: Table, spec: DataSpec) -> Dataset:
     return replace(dataset, source=source, content_hash=_hash_sheet(sheet))
 
 
-def _hash_sheet(sheet: Sheet) -> str:
+def _hash_sheet(sheet: RawTable) -> str:
     digest = sha256(json.dumps(sheet.names).encode())
     for cells in sheet.columns:
         if isinstance(cells, NumberCells):

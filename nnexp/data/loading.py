@@ -7,23 +7,28 @@ from pathlib import Path
 import numpy as np
 
 from nnexp import bundled
-from nnexp.data import generated, roles
-from nnexp.data.column_selection import ColumnSelector, SelectedColumns, resolve_column_options
+from nnexp.data import generated
 from nnexp.data.columns import CategoricalColumn, Column
 from nnexp.data.dataset import TEST, TRAIN, Dataset, Inferences
-from nnexp.data.partitioning import draw_split_assignments, find_row_structure, read_split_assignments
+from nnexp.data.inference import roles
+from nnexp.data.inference.column_selection import ColumnSelector, SelectedColumns, resolve_column_options
+from nnexp.data.inference.type_inference import find_markers_in_use, has_merged_markers
 from nnexp.data.readers import read_sheet, strip_compression_suffix
 from nnexp.data.readers.header import LayoutHints
+from nnexp.data.readers.raw_table import RawTable, concatenate_sheets, get_matching_cells, reject_totals_row
 from nnexp.data.schema import Schema
-from nnexp.data.sheet import Sheet, concatenate_sheets, get_matching_cells, reject_totals_row
 from nnexp.data.spec import BUNDLED, PARSING_OPTIONS, SPLITS, DataSpec
+from nnexp.data.splitting.partitioning import (
+    draw_split_assignments,
+    find_row_structure,
+    read_split_assignments,
+)
 from nnexp.data.text_normalization import (
     get_natural_sort_key,
     is_number_like,
     normalize_column_name,
     normalize_level,
 )
-from nnexp.data.type_inference import find_markers_in_use, has_merged_markers
 from nnexp.errors import InputError, format_count, format_list, format_suggestion
 from nnexp.network import Array
 
@@ -51,7 +56,7 @@ def load_file(spec: DataSpec, directory: Path) -> Dataset:
     return replace(dataset, spec=spec.model_copy(update={"path": str(path.absolute()), "test": test}))
 
 
-def build_dataset(spec: DataSpec, sheet: Sheet, directory: Path) -> Dataset:
+def build_dataset(spec: DataSpec, sheet: RawTable, directory: Path) -> Dataset:
     """Return the data set of `sheet`, which is the table at `spec.path`."""
     if len(split_options := [option for option in SPLITS if getattr(spec, option) is not None]) > 1:
         raise InputError(f"{' and '.join(split_options)} each decide the test rows. Keep one of them.")
@@ -116,7 +121,7 @@ def build_dataset(spec: DataSpec, sheet: Sheet, directory: Path) -> Dataset:
     )
 
 
-def _validate_columns(sheet: Sheet, selected: SelectedColumns, has_target: Array) -> None:
+def _validate_columns(sheet: RawTable, selected: SelectedColumns, has_target: Array) -> None:
     if not selected.inputs:
         remedy = (
             f"nnexp {_describe_dropped_columns(selected)}" if selected.dropped else "Check its separator."
@@ -147,7 +152,7 @@ def _describe_target_markers(markers: list[str]) -> str:
     return f" {format_list(map(repr, markers))} was read as missing; if it is a class, set missing_values."
 
 
-def _describe_inferences(sheet: Sheet, selected: SelectedColumns, has_target: Array) -> Iterator[str]:
+def _describe_inferences(sheet: RawTable, selected: SelectedColumns, has_target: Array) -> Iterator[str]:
     if selected.dropped:
         yield _describe_dropped_columns(selected)
     dates = [name for name, reason in selected.dropped.items() if reason == roles.DATE]

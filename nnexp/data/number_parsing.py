@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnexp.data.cells import Cells, TypedNumber
 from nnexp.data.missing_values import is_missing_number
+from nnexp.data.readers.raw_columns import Cells, TypedNumber
 from nnexp.data.text_normalization import is_number_like, normalize_nfkc
 from nnexp.errors import InputError
 from nnexp.network import Array

@@ -8,18 +8,18 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
-from nnexp import __version__
 from nnexp.config.cells import Cell, Experiment
 from nnexp.data.dataset import VERSION, Dataset
 from nnexp.data.loading import load_file
 from nnexp.data.spec import PARSING_OPTIONS, DataSpec
 from nnexp.errors import InputError
+from nnexp.plugins.versions import is_equivalent_version
 from nnexp.store import objects
 from nnexp.store.calls import Call, DataReading, FileVersion, Plan, describe_file
 from nnexp.store.files import hash_file
 from nnexp.store.history import History
 from nnexp.store.records import CellInfo, DataInfo
-from nnexp.trainers.plugins.versions import is_equivalent_version
+from nnexp.version import __version__
 
 READER_VERSION = f"{__version__}+{VERSION}"
 
@@ -31,8 +31,8 @@ def build_cell_info(cell: Cell) -> CellInfo:
         method=method.name,
         version=cell.version,
         settings=cell.settings,
-        chosen=list(cell.chosen),
-        layers=list(method.network(dataset.shape).sizes),
+        non_default_names=list(cell.non_default_names),
+        layers=list(method.network(dataset.info).sizes),
         data=DataInfo(
             dataset.name, dataset.source, dataset.digest, dataset.generated, dataset.regression, dataset.folds
         ),

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from nnexp import __version__
 from nnexp.config.cells import Cell, Experiment
 from nnexp.errors import InputError, Notify, RunsFailed
 from nnexp.execution import pools, tasks
@@ -18,14 +17,15 @@ from nnexp.execution.dispatch import Dispatcher
 from nnexp.execution.provenance import adopt_stored_versions, build_cell_info, record_call
 from nnexp.execution.tasks import SeedRange, Task, count_runs
 from nnexp.execution.worker import CellFailure, Outcome, TaskRequest
-from nnexp.fitting import load_kernels
 from nnexp.store.batches import Batch, get_batch_path, has_stored_files, read_cell
 from nnexp.store.call_log import quarantine_file
-from nnexp.store.cells import merge_batches, sort_cells
 from nnexp.store.files import write_atomically
 from nnexp.store.history import History
 from nnexp.store.objects import find_damaged_objects
 from nnexp.store.results import Results
+from nnexp.store.stored_cell import merge_batches, sort_cells
+from nnexp.trainers.fitting import load_kernels
+from nnexp.version import __version__
 
 MIN_CLUSTER_WORKER_COUNT = 16  # tasks are sized for this many, since workers may join later
 
@@ -157,7 +157,7 @@ class ExperimentRunner:
         if self._failures:
             lines = [
                 f"{name}: {cell.label or cell.method.name} on {cell.dataset.name}"
-                + "".join(f", {key} {cell.settings[key]}" for key in cell.chosen)
+                + "".join(f", {key} {cell.settings[key]}" for key in cell.non_default_names)
                 + f": {message}"
                 for (name, cell), message in self._failures.items()
             ]
@@ -226,4 +226,4 @@ class ExperimentRunner:
 def _load_method_kernels(ranges: list[SeedRange]) -> None:
     for cell in dict.fromkeys(seed_range.cell for seed_range in ranges):
         with suppress(Exception):  # its worker raises the same error, and reports it with the cell
-            load_kernels(cell.method, cell.dataset.shape)
+            load_kernels(cell.method, cell.dataset.info)

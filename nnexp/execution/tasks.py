@@ -29,7 +29,7 @@ class SeedRange:
 
     @cached_property
     def cost(self) -> CostEstimate:
-        return self.cell.method.estimate_cost(self.cell.dataset.shape)
+        return self.cell.method.estimate_cost(self.cell.dataset.info)
 
     def with_seeds(self, seeds: range) -> SeedRange:
         return self if seeds == self.seeds else replace(self, seeds=seeds)  # `cost` stays cached
@@ -120,5 +120,5 @@ class TaskPartitioner:
         if self._worker_count > 1:  # tasks get shorter towards the end, so that no worker idles
             seconds = min(seconds, max(self._remaining_seconds / (3 * self._worker_count), MIN_TASK_SECONDS))
         group_count = ceil(seconds / max(cost.seconds_per_run, 1e-6) / cost.parallel_run_count)
-        value_count = seed_range.cell.method.network(seed_range.cell.dataset.shape).size + 20
+        value_count = seed_range.cell.method.network(seed_range.cell.dataset.info).size + 20
         return max(1, min(group_count * cost.parallel_run_count, MAX_TASK_WEIGHT_COUNT // value_count))

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnexp import __version__
 from nnexp.data.dataset import Dataset, Split
-from nnexp.fitting import FitResult, fit_methods, score_baseline
 from nnexp.metrics import EPOCHS, WEIGHTS
 from nnexp.network import Array
+from nnexp.plugins import registry
+from nnexp.plugins.loading import PLUGIN_FILENAME
 from nnexp.store.batches import encode_batch
 from nnexp.store.records import BatchHeader, CellInfo
-from nnexp.trainers import progress, registry
+from nnexp.trainers import progress
+from nnexp.trainers.fitting import FitResult, fit_methods, score_baseline
 from nnexp.trainers.method import Method
-from nnexp.trainers.plugins.loading import PLUGIN_FILENAME
+from nnexp.version import __version__
 
 _COLUMN_DTYPES = {"status": "i1", EPOCHS: "<i4", WEIGHTS: "<i4"}  # other columns are not converted
 

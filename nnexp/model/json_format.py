@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from nnexp import __version__
 from nnexp.data.encoding import build_encoder
 from nnexp.data.schema import Schema
 from nnexp.errors import InputError
 from nnexp.model.model import Model
 from nnexp.model.schema import COLUMN_TAGS, FORMAT, FieldError, ModelRecord
 from nnexp.network import Network
+from nnexp.version import __version__
 
 MAX_REPORTED_ERROR_COUNT = 5
 

@@ -11,9 +11,9 @@ import numpy as np
 from nnexp.errors import InputError
 from nnexp.model.description import describe_score, describe_size
 from nnexp.model.exporters import encode_model
+from nnexp.model.input_reading import read_model_records, read_raw_values
 from nnexp.model.json_format import read_model
 from nnexp.model.model import Model
-from nnexp.model.prediction import read_model_records, read_raw_values
 from nnexp.network import Array
 
 _PACKAGE_DIRECTORY = str(Path(__file__).parents[1])

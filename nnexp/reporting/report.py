@@ -7,14 +7,11 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nnexp import __version__
+from nnexp.analysis.best import select_best_groups
+from nnexp.analysis.comparisons import compare_cells
+from nnexp.analysis.groups import Group, format_method_name
 from nnexp.csv_output import format_setting
 from nnexp.errors import InputError, Notify
-from nnexp.reporting.best import select_best_groups
-from nnexp.reporting.comparison_tables import build_comparison_tables
-from nnexp.reporting.comparisons import compare_cells
-from nnexp.reporting.grids import build_grid_table, find_grids
-from nnexp.reporting.groups import Group, format_method_name
 from nnexp.reporting.plots import (
     GROUP_KINDS,
     STUDY_KINDS,
@@ -26,10 +23,13 @@ from nnexp.reporting.plots.encoding import INDEXED_PNG
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import Palette
 from nnexp.reporting.plots.ranks import has_ranking
-from nnexp.reporting.render import build_tables
-from nnexp.reporting.study_table import build_study_tables
-from nnexp.reporting.table import NONE, Best, Table
+from nnexp.reporting.tables.comparison_tables import build_comparison_tables
+from nnexp.reporting.tables.grids import build_grid_table, find_grids
+from nnexp.reporting.tables.render import build_tables
+from nnexp.reporting.tables.study_table import build_study_tables
+from nnexp.reporting.tables.table import NONE, Best, Table
 from nnexp.store.results import Results
+from nnexp.version import __version__
 
 MAX_LISTED_CELL_COUNT = 24  # a larger group is a sweep, which is summarised before it is listed
 MAX_OPEN_ROW_COUNT = 48  # a longer table is collapsed

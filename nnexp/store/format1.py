@@ -32,7 +32,7 @@ class PlanParser:
         known_record, cell = self._cells.get(record["id"], (None, None))
         if cell is None or known_record != record:
             cell = replace(CellInfo.from_json(record), label=record["label"], published=record["published"])
-            if not _has_valid_id(cell) or not set(cell.chosen) <= set(cell.settings):
+            if not _has_valid_id(cell) or not set(cell.non_default_names) <= set(cell.settings):
                 raise ValueError(f"cell {cell.id} does not match its ID")
             self._cells[cell.id] = record, cell
         return cell

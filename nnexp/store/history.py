@@ -168,6 +168,6 @@ def _mark_chosen(cell: CellInfo, earlier_defaults: Json) -> CellInfo:
     names = [
         name
         for name, value in earlier_defaults.items()
-        if name not in cell.chosen and name in cell.settings and cell.settings[name] == value
+        if name not in cell.non_default_names and name in cell.settings and cell.settings[name] == value
     ]
-    return replace(cell, chosen=[*cell.chosen, *names]) if names else cell
+    return replace(cell, non_default_names=[*cell.non_default_names, *names]) if names else cell

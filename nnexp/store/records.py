@@ -45,7 +45,7 @@ class CellInfo:
     method: str
     version: str
     settings: Json
-    chosen: list[str]  # the settings that differ from their defaults
+    non_default_names: list[str]  # of the settings that differ from their defaults
     layers: list[int]
     data: DataInfo
     label: str | None = None
@@ -71,7 +71,7 @@ class CellInfo:
             "method": self.method,
             "version": self.version,
             "settings": self.settings,
-            "chosen": self.chosen,
+            "chosen": self.non_default_names,
             "layers": self.layers,
             "data": self.data.to_json(),
         } | {key: value for key, value in optional.items() if value not in (None, [], {})}
@@ -83,7 +83,7 @@ class CellInfo:
             method=record["method"],
             version=record["version"],
             settings=record["settings"],
-            chosen=record["chosen"],
+            non_default_names=record["chosen"],
             layers=record["layers"],
             data=DataInfo.from_json(record["data"]),
             label=record.get("label"),

@@ -7,12 +7,12 @@ from pathlib import Path
 from nnexp.errors import InputError, Notify, format_count, format_list, format_suggestion
 from nnexp.store.batches import has_stored_files, list_cell_ids, read_cell
 from nnexp.store.call_log import CALL_DIRECTORY
-from nnexp.store.cells import StoredCell, merge_batches, sort_cells
 from nnexp.store.files import list_names
 from nnexp.store.history import CellEntry, History
 from nnexp.store.objects import OBJECT_DIRECTORY, find_damaged_objects
 from nnexp.store.records import Json
 from nnexp.store.selection import Selection
+from nnexp.store.stored_cell import StoredCell, merge_batches, sort_cells
 
 STORE_DIRECTORIES = ("runs", CALL_DIRECTORY, OBJECT_DIRECTORY)
 

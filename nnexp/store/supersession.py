@@ -143,7 +143,7 @@ def find_replaced_cells(cells: Iterable[tuple[CellInfo, int]]) -> list[tuple[Cel
     """
     by_request = defaultdict(list)
     for cell, call_index in cells:
-        chosen_values = {name: cell.settings[name] for name in cell.chosen}
+        chosen_values = {name: cell.settings[name] for name in cell.non_default_names}
         for values in ([chosen_values, cell.protocol], [cell.settings]):
             request = json.dumps([cell.method, cell.version, cell.data.digest, *values], sort_keys=True)
             by_request[request].append((cell, call_index))

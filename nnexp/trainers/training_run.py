@@ -4,7 +4,7 @@ import numpy as np
 
 from nnexp.data.problem import Problem
 from nnexp.network import Array
-from nnexp.trainers.first_order.iterative import Iterative
+from nnexp.trainers.iterative import Iterative
 from nnexp.trainers.method import Fit
 
 _RUN_INDICES = np.array([0])

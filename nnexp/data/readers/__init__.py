@@ -12,7 +12,7 @@ from nnexp.data.readers.frame import read_parquet
 from nnexp.data.readers.grid import SAMPLE_ROW_COUNT
 from nnexp.data.readers.header import LayoutHints
 from nnexp.data.readers.proben1 import read_proben1
-from nnexp.data.sheet import Sheet
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.spec import ReadOptions
 from nnexp.errors import InputError
 
@@ -28,7 +28,7 @@ def strip_compression_suffix(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def read_sheet(path: Path, options: ReadOptions, hints: LayoutHints) -> Sheet:
+def read_sheet(path: Path, options: ReadOptions, hints: LayoutHints) -> RawTable:
     try:
         return _read_file(path, options, hints)
     except (OSError, EOFError, zlib.error) as error:
@@ -36,7 +36,7 @@ def read_sheet(path: Path, options: ReadOptions, hints: LayoutHints) -> Sheet:
         raise InputError(f"cannot read {path}: {cause}. Check the path and the file.") from None
 
 
-def _read_file(path: Path, options: ReadOptions, hints: LayoutHints) -> Sheet:
+def _read_file(path: Path, options: ReadOptions, hints: LayoutHints) -> RawTable:
     file, suffix = str(path), strip_compression_suffix(path).suffix.lower()
     if suffix in PARQUET_SUFFIXES:
         path.stat()  # Arrow's error for a missing file does not name the cause
@@ -68,7 +68,7 @@ def _open_file(path: Path) -> BinaryIO:
     return cast(BinaryIO, gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def _read_large_file(path: Path, head: bytes, options: ReadOptions, hints: LayoutHints) -> Sheet | None:
+def _read_large_file(path: Path, head: bytes, options: ReadOptions, hints: LayoutHints) -> RawTable | None:
     """Return the table of the file that starts with `head`, or None if it needs the general reader."""
     from nnexp.data.readers.large_csv import read_large_csv
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from nnexp.data.cells import TypedNumber, build_cells
 from nnexp.data.readers.grid import reject_duplicate_names
+from nnexp.data.readers.raw_columns import TypedNumber, build_cells
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema
-from nnexp.data.sheet import Sheet
 from nnexp.errors import InputError, format_count, format_list
 
 # Commas and white space both separate tokens, as in Weka's tokenizer.
@@ -75,7 +75,7 @@ class Attribute:
         return ColumnSchema("date" if self.type == "date" else "number", missing_values=[])
 
 
-def read_arff(file: str, text: str) -> Sheet:
+def read_arff(file: str, text: str) -> RawTable:
     attributes: list[Attribute] = []
     rows: list[list[str]] = []
     lines: list[int] = []
@@ -109,7 +109,7 @@ def read_arff(file: str, text: str) -> Sheet:
         raise InputError(f"{file}: there are no rows after @data.")
     names = [attribute.name for attribute in attributes]
     reject_duplicate_names(file, names)
-    return Sheet(
+    return RawTable(
         file,
         names,
         list(map(build_cells, zip(*rows, strict=True))),

@@ -10,7 +10,7 @@ from itertools import islice
 
 from nnexp.data.readers.grid import SAMPLE_ROW_COUNT, Grid, Layout, build_sheet, find_layout, is_blank
 from nnexp.data.readers.header import LayoutHints
-from nnexp.data.sheet import Sheet
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.text_normalization import normalize_column_name
 from nnexp.errors import InputError
 
@@ -30,7 +30,7 @@ class ParsedText:
     layout: Layout
 
 
-def read_delimited(file: str, text: str, hints: LayoutHints) -> Sheet:
+def read_delimited(file: str, text: str, hints: LayoutHints) -> RawTable:
     parsed = parse_text(file, text, hints)
     return replace(build_sheet(file, parsed.grid, parsed.layout, hints), separator=parsed.separator)
 

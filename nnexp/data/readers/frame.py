@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from nnexp.data.cells import Cells, NumberCells, TextCells, format_typed_value
 from nnexp.data.readers.grid import reject_duplicate_names
+from nnexp.data.readers.raw_columns import Cells, NumberCells, TextCells, format_typed_value
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema
-from nnexp.data.sheet import Sheet
 from nnexp.errors import InputError
 
 type Table = Any  # a pandas.DataFrame, or a two-dimensional array
 
 
-def read_parquet(path: Path) -> Sheet:
+def read_parquet(path: Path) -> RawTable:
     import pandas as pd
     import pyarrow as pa
 
@@ -36,7 +36,7 @@ def promote_named_index(table: Table) -> Table:
     return table.reset_index(names) if names else table
 
 
-def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> Sheet:
+def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> RawTable:
     """Return `table` as a sheet. `names` default to its column labels, or to x0, x1, ... for an array."""
     if not hasattr(table, "columns"):
         table = np.asarray(table)
@@ -49,7 +49,7 @@ def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> 
     names = list(names or labels)
     reject_duplicate_names(label, names)
     converted = [_convert_column(label, name, column) for name, column in zip(names, columns, strict=True)]
-    return Sheet(
+    return RawTable(
         label,
         names,
         [cells for cells, _ in converted],

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from nnexp.data.cells import Cells, build_cells
 from nnexp.data.readers.header import HeaderFinder, LayoutHints
-from nnexp.data.sheet import Sheet
+from nnexp.data.readers.raw_columns import Cells, build_cells
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.text_normalization import is_number_like, normalize_display_text
 from nnexp.errors import InputError
 
@@ -48,7 +48,7 @@ def find_layout(file: str, grid: Grid, hints: LayoutHints) -> Layout:
     return Layout(first_row, line, width)
 
 
-def build_sheet(file: str, grid: Grid, layout: Layout, hints: LayoutHints) -> Sheet:
+def build_sheet(file: str, grid: Grid, layout: Layout, hints: LayoutHints) -> RawTable:
     """Return the rows of `grid` that `layout` marks as data, after checking their lengths."""
     width = layout.width
     body = [
@@ -76,13 +76,13 @@ def build_sheet(file: str, grid: Grid, layout: Layout, hints: LayoutHints) -> Sh
 
 def build_named_sheet(
     file: str, layout: Layout, columns: list[Cells], locate_row: Callable[[int], str]
-) -> Sheet:
+) -> RawTable:
     """Return a sheet of the `columns` that have a name or a value."""
     header = [normalize_display_text(cell) for cell in layout.header or ()] + [""] * layout.width
     used = _find_used_columns(layout, columns)
     names = [header[index] or f"column{number}" for number, index in enumerate(used, 1)]
     reject_duplicate_names(f"{file}:{layout.header_line}", names)
-    sheet = Sheet(
+    sheet = RawTable(
         file,
         names,
         [columns[index] for index in used],
@@ -113,7 +113,7 @@ def _find_used_columns(layout: Layout, columns: list[Cells]) -> list[int]:
     ]
 
 
-def _reject_repeated_header(sheet: Sheet, header: list[str]) -> None:
+def _reject_repeated_header(sheet: RawTable, header: list[str]) -> None:
     """Refuse a copy of `header` among the rows, which concatenating files leaves."""
     if all(is_number_like(name) and len(name) < 3 for name in header if name):
         return  # 0,1,2 can be data too

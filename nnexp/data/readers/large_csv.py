@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nnexp.data.cells import BULK_MISSING_MARKERS, Cells, TextCells
 from nnexp.data.readers.delimited import ParsedText, iterate_rows
 from nnexp.data.readers.grid import build_named_sheet, is_blank
 from nnexp.data.readers.header import LayoutHints
-from nnexp.data.sheet import Sheet
+from nnexp.data.readers.raw_columns import BULK_MISSING_MARKERS, Cells, TextCells
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.network import Array
 
 MIN_BLOCK_BYTES = 1 << 20
@@ -104,7 +104,7 @@ def _to_numpy(values: pa.ChunkedArray, dtype: type) -> Array:
 
 def read_large_csv(
     file: str, open_file: Callable[[], BinaryIO], encoding: str, head: ParsedText, hints: LayoutHints
-) -> Sheet | None:
+) -> RawTable | None:
     """Return the table whose first rows are `head`, or None if it needs the general reader."""
     layout = head.layout
     sample = [row for line, row in head.grid if line > layout.header_line and not is_blank(row)]

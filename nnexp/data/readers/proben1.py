@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nnexp.data.cells import NumberCells, TextCells
+from nnexp.data.readers.raw_columns import NumberCells, TextCells
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import ColumnSchema
-from nnexp.data.sheet import Sheet
 from nnexp.errors import InputError
 
 HEADER_LINE_COUNT = 7
 
 
-def read_proben1(file: str, text: str) -> Sheet:
+def read_proben1(file: str, text: str) -> RawTable:
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
     header, body = lines[:HEADER_LINE_COUNT], lines[HEADER_LINE_COUNT:]
     try:
@@ -37,7 +37,7 @@ def read_proben1(file: str, text: str) -> Sheet:
         else {f"y{index + 1}": outputs[:, index] for index in range(output_count)}
     )
     columns = {f"x{index + 1}": values[:, index] for index in range(input_count)} | targets
-    return Sheet(
+    return RawTable(
         file,
         [*columns, "split"],
         [*map(NumberCells, columns.values()), TextCells(partitions)],

@@ -11,10 +11,10 @@ from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from nnexp.data.cells import TextCells, format_typed_value
 from nnexp.data.readers.grid import build_sheet, find_layout
 from nnexp.data.readers.header import LayoutHints
-from nnexp.data.sheet import Sheet
+from nnexp.data.readers.raw_columns import TextCells, format_typed_value
+from nnexp.data.readers.raw_table import RawTable
 from nnexp.errors import InputError, format_list, format_suggestion
 
 _FORMULA_PLACEHOLDER = "\0=formula"
@@ -26,7 +26,7 @@ _FORMULA_WITHOUT_VALUE = re.compile(
 type MergedRange = tuple[tuple[int, int], tuple[int, int]]  # its first and last (row, column)
 
 
-def read_workbook(file: str, content: bytes, sheet_name: str | None, hints: LayoutHints) -> Sheet:
+def read_workbook(file: str, content: bytes, sheet_name: str | None, hints: LayoutHints) -> RawTable:
     try:
         sheet_name, rows, merged_ranges = _read_rows(file, content, sheet_name)
     except CalamineError as error:

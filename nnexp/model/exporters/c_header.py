@@ -9,7 +9,6 @@ from itertools import count
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from nnexp import __version__
 from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder
 from nnexp.errors import Notify
 from nnexp.metrics import MIN_PROBABILITY
@@ -19,6 +18,7 @@ from nnexp.model.exporters.float_precision import MAX_MAGNITUDE, check_float_pre
 from nnexp.model.json_format import encode_json
 from nnexp.model.model import Model
 from nnexp.network import Array
+from nnexp.version import __version__
 
 MAX_ERROR_WITHOUT_WARNING = 1e-4
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nnexp import __version__
 from nnexp.activations import ACTIVATIONS
 from nnexp.data.encoding import NumericScaler, OneHotEncoder
 from nnexp.errors import InputError
 from nnexp.metrics import MIN_PROBABILITY
 from nnexp.model.model import Model
 from nnexp.network import Array
+from nnexp.version import __version__
 
 try:
     from onnx import TensorProto, helper, numpy_helper

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from matplotlib import rc_context
 
+from nnexp.analysis.groups import STOPPING, Group, group_cells
+from nnexp.analysis.study import Study, build_study
 from nnexp.errors import InputError
-from nnexp.reporting.groups import STOPPING, Group, group_cells
 from nnexp.reporting.plots import curves, network, path, ranks, saturation, solved, sweeps, tuning
 from nnexp.reporting.plots.canvas import RC_PARAMETERS, Drawing
 from nnexp.reporting.plots.encoding import encode_figure
 from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.study import Study, build_study
 from nnexp.store.results import Results
 
 STUDY_KINDS = {"ranks": ranks.draw_ranks, "profile": ranks.draw_profiles, "tuning": tuning.draw_tuning_curves}

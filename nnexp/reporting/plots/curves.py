@@ -7,17 +7,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group
 from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS, get_description, get_metric
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.groups import Group
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import Scale, draw_axis, exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, Layout, LineStyle
 from nnexp.reporting.plots.options import PlotOptions, PlottedCells, format_run_counts, select_cells
 from nnexp.reporting.plots.palette import BLACK, GREY
 from nnexp.status import MAX_EPOCHS, STOPPED
-from nnexp.store.cells import Curves, StoredCell
+from nnexp.store.stored_cell import Curves, StoredCell
 
 SLOPES = "slopes"
 MAX_OVERLAID_CELL_COUNT = 8

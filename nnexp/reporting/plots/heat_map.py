@@ -8,18 +8,18 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group
 from nnexp.errors import format_count
 from nnexp.metrics import get_metric
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.grids import get_grid_metric
-from nnexp.reporting.groups import Group
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import Scale, draw_axis
 from nnexp.reporting.plots.canvas import SMALL_FONT_SIZE, Drawing, FigureText, Layout
 from nnexp.reporting.plots.palette import GREY
 from nnexp.reporting.plots.sweep_data import Sweep, build_category_axis, build_setting_axis, fit_metric_scale
-from nnexp.reporting.table import format_heading, format_short_percent
+from nnexp.reporting.tables.grids import get_grid_metric
+from nnexp.reporting.tables.table import format_heading, format_short_percent
 
 MAX_ANNOTATED_VALUE_COUNT = 12  # rows or columns of a grid; beyond it there is no space for numbers
 COLOR_BAR_GAP, COLOR_BAR_WIDTH = 0.2, 0.15  # inches

@@ -7,17 +7,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from nnexp.analysis.groups import Group, is_trial
 from nnexp.errors import format_count
 from nnexp.metrics import get_metric
 from nnexp.network import Array
-from nnexp.reporting.grids import get_grid_metric
-from nnexp.reporting.groups import Group, is_trial
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import Scale, draw_axis
 from nnexp.reporting.plots.canvas import Drawing, FigureText, Layout, LineStyle
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.sweep_data import Sweep, build_setting_axis, fit_metric_scale
-from nnexp.reporting.table import format_heading
+from nnexp.reporting.tables.grids import get_grid_metric
+from nnexp.reporting.tables.table import format_heading
 
 FAILED_OFFSET = 0.04  # of the crosses from the panel's edge, as a fraction of its height
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.collections import LineCollection
 
+from nnexp.analysis.groups import Group
 from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder, build_encoder
 from nnexp.errors import format_count
 from nnexp.metrics import WEIGHTS
 from nnexp.network import Array, Network
-from nnexp.reporting.groups import Group
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import measure_text_width
 from nnexp.reporting.plots.canvas import FONT_SIZE, SMALL_FONT_SIZE, Drawing, FigureText, Layout, LineStyle
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import BLACK, BLUE, GREY, VERMILION
 from nnexp.reporting.plots.path import select_exported_run, select_pruned_cells
-from nnexp.store.cells import StoredCell
+from nnexp.store.stored_cell import StoredCell
 
 MAX_UNIT_COUNT = 100  # in one layer of a readable figure
 MAX_NAME_LENGTH = 36

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nnexp.analysis.best import select_best_settings
+from nnexp.analysis.groups import Group, format_assignments, is_trial
 from nnexp.errors import InputError, format_count
-from nnexp.reporting.best import select_best_settings
-from nnexp.reporting.groups import Group, format_assignments, is_trial
 from nnexp.reporting.plots.palette import Palette
-from nnexp.store.cells import StoredCell
+from nnexp.store.stored_cell import StoredCell
 
 MAX_CELL_COUNT = 20  # in one figure
 

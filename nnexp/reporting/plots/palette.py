@@ -6,8 +6,8 @@ from typing import Self
 from zlib import crc32
 
 from nnexp.reporting.plots.canvas import LineStyle
-from nnexp.store.cells import StoredCell
 from nnexp.store.results import Results
+from nnexp.store.stored_cell import StoredCell
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"

@@ -7,18 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group
 from nnexp.errors import format_count
 from nnexp.metrics import WEIGHTS, get_description, get_metric
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.groups import Group
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import Scale, draw_axis, exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, Layout, LineStyle
 from nnexp.reporting.plots.options import PlotOptions, PlottedCells, select_cells
 from nnexp.reporting.plots.palette import BLACK, GREY
-from nnexp.reporting.table import count_metric_decimals, format_metric
-from nnexp.store.cells import StoredCell
+from nnexp.reporting.tables.table import count_metric_decimals, format_metric
+from nnexp.store.stored_cell import StoredCell
 
 MAX_COLUMN_COUNT, MAX_RUN_COUNT = 4, 20
 SIZE_FACTORS = (2, 1 / 2, 1 / 4)  # of the selected weight count, at which costs are listed

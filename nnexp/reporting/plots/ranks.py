@@ -6,6 +6,8 @@ from math import ceil
 
 import numpy as np
 
+from nnexp.analysis.statistics import ALPHA
+from nnexp.analysis.study import Study
 from nnexp.errors import format_count
 from nnexp.metrics import get_description, get_metric
 from nnexp.network import Array
@@ -14,9 +16,7 @@ from nnexp.reporting.plots.axes import draw_axis, fit_scale, measure_text_width
 from nnexp.reporting.plots.canvas import FONT_SIZE, SMALL_FONT_SIZE, Drawing, FigureText, Layout
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import BLACK
-from nnexp.reporting.statistics import ALPHA
-from nnexp.reporting.study import Study
-from nnexp.reporting.table import format_p_relation
+from nnexp.reporting.tables.table import format_p_relation
 
 BAR_SPACING, LABEL_SPACING, RULER_HEIGHT = 0.1, 0.24, 0.65  # inches
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group
 from nnexp.metrics import EPOCHS
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.groups import Group
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle
 from nnexp.reporting.plots.curves import load_curves
 from nnexp.reporting.plots.options import PlotOptions, format_run_counts, select_cells
 from nnexp.reporting.plots.palette import BLUE, VERMILION
-from nnexp.store.cells import StoredCell
+from nnexp.store.stored_cell import StoredCell
 
 OUTPUTS = "outputs"
 MIN_CHANGE = 1e-9

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group
 from nnexp.metrics import EPOCHS
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.groups import Group
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import draw_axis, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, Layout
 from nnexp.reporting.plots.options import PlotOptions, format_run_counts, select_cells
-from nnexp.store.cells import StoredCell
+from nnexp.store.stored_cell import StoredCell
 
 
 def compute_solved_steps(cell: StoredCell, last_epoch: int) -> tuple[Array, Array]:

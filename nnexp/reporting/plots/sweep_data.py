@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group, find_differing_settings, format_short_value, is_trial
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.groups import Group, find_differing_settings, format_short_value, is_trial
 from nnexp.reporting.plots.axes import Scale, build_category_scale, exceeds_ratio, fit_scale
-from nnexp.store.cells import StoredCell
+from nnexp.store.stored_cell import StoredCell
 
 MIN_LOG_RATIO = 10  # of the largest to the least value on a logarithmic axis
 

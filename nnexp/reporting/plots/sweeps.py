@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
 
-from nnexp.reporting.groups import DERIVED_SETTINGS, RATES, Group, format_assignments, is_trial
+from nnexp.analysis.groups import DERIVED_SETTINGS, RATES, Group, format_assignments, is_trial
 from nnexp.reporting.plots import heat_map, marginals
 from nnexp.reporting.plots.canvas import Drawing
 from nnexp.reporting.plots.options import MAX_CELL_COUNT, PlotOptions
@@ -47,7 +47,7 @@ def _split_into_grids(sweep: Sweep, settings: tuple[str, ...]) -> list[Sweep]:
         names = [
             name
             for name in sweep.settings
-            if name not in settings and (name in cell.info.chosen or name not in DERIVED_SETTINGS)
+            if name not in settings and (name in cell.info.non_default_names or name not in DERIVED_SETTINGS)
         ]
         values = repr([cell.info.settings.get(name) for name in names])  # the name may abbreviate them
         cells_by_name[" ".join([sweep.name, *format_assignments(cell, names)]), values].append(cell)

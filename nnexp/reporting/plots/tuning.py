@@ -5,15 +5,15 @@ from math import isfinite
 
 import numpy as np
 
+from nnexp.analysis import summary
+from nnexp.analysis.best import compute_selection_key, get_reported_runs
+from nnexp.analysis.study import Study, StudyRow
 from nnexp.metrics import EPOCHS, get_description, get_metric
 from nnexp.network import Array
-from nnexp.reporting import summary
-from nnexp.reporting.best import compute_selection_key, get_reported_runs
 from nnexp.reporting.plots import canvas
 from nnexp.reporting.plots.axes import draw_axis, exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, Layout, LineStyle
 from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.study import Study, StudyRow
 
 
 def compute_expected_scores(scores: Array) -> Array:

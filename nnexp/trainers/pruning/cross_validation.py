@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnexp.data import splits
 from nnexp.data.problem import Rows
+from nnexp.data.splitting import splits
 from nnexp.network import Array, Network, predict_class_indices
 from nnexp.trainers import progress
 from nnexp.trainers.pruning.candidate import Candidate

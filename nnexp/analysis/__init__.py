@@ -1,0 +1,1 @@
+"""Numbers from stored runs: summaries, the best setting, statistics and studies. It formats nothing."""

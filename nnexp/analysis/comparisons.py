@@ -1,0 +1,125 @@
+"""The results of `--stats`: an interval for each average, and each cell against a baseline cell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from nnexp.analysis import statistics, summary
+from nnexp.analysis.groups import Group, is_comparable
+from nnexp.analysis.statistics import ALPHA, Effect, Interval, SpeedUp
+from nnexp.metrics import EPOCHS, ERROR, WEIGHTS, get_metric
+from nnexp.network import Array
+from nnexp.reporting.tables.metrics_table import list_table_columns
+from nnexp.store.stored_cell import StoredCell
+
+NO_INTERVAL = nan, nan
+NO_EFFECT = Effect(nan, NO_INTERVAL, nan)
+
+
+@dataclass(frozen=True)
+class EpochComparison:
+    speed_up: SpeedUp
+    faster_seed_count: int
+    slower_seed_count: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    group: Group
+    baseline: StoredCell | None
+    intervals: dict[str, dict[StoredCell, Interval]]  # by column
+    # By column, with Holm's correction within each. For epochs, the percentage of seeds that are faster.
+    effects: dict[str, dict[StoredCell, Effect]]
+    solved_intervals: dict[StoredCell, Interval]  # empty without a target_error
+    epoch_comparisons: dict[StoredCell, EpochComparison]  # likewise
+
+    def to_record(self, cell: StoredCell) -> dict[str, Any]:
+        record: dict[str, Any] = {"is_baseline": cell is self.baseline}
+        if self.group.has_target_error:
+            record |= _build_interval_record("solved", self.solved_intervals.get(cell, NO_INTERVAL))
+        for column, intervals in self.intervals.items():
+            record |= _build_interval_record(column, intervals.get(cell, NO_INTERVAL))
+        if epochs := self.epoch_comparisons.get(cell):
+            record |= {"speed_up": epochs.speed_up.value, "speed_up_bound": epochs.speed_up.bound}
+            record |= _build_interval_record("speed_up", epochs.speed_up.interval)
+            record |= {"seeds_faster": epochs.faster_seed_count, "seeds_slower": epochs.slower_seed_count}
+        for column, effects in self.effects.items():
+            effect = effects.get(cell, NO_EFFECT)
+            name = "faster_percent" if column == EPOCHS else f"{column}_difference"
+            record |= {
+                name: effect.value,
+                **_build_interval_record(name, effect.interval),
+                f"{name}_p": effect.p,
+            }
+        return record
+
+
+def _build_interval_record(name: str, interval: Interval) -> dict[str, float]:
+    return {f"{name}_low": interval[0], f"{name}_high": interval[1]}
+
+
+def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
+    """Compare the complete cells of `group` with `baseline`, by default the first of them."""
+    cells = list(filter(is_comparable, group.cells))
+    baseline = baseline or next(iter(cells), None)
+    others = [cell for cell in cells if cell is not baseline]
+    intervals, effects, epoch_comparisons = {}, {}, {}
+    for column in _list_compared_columns(group):
+        intervals[column] = {cell: _compute_interval(cell, column) for cell in cells}
+        tests: dict[StoredCell, Callable[[float], Effect]] = {}
+        for cell in others:
+            assert baseline is not None
+            baseline_values, values = _pair_by_seed(baseline, cell, column)
+            if len(values) and column == EPOCHS:
+                limits = int(baseline.runs[EPOCHS].max()), int(cell.runs[EPOCHS].max())
+                counts = int((values < baseline_values).sum()), int((values > baseline_values).sum())
+                speed_up = statistics.compute_speed_up(baseline_values, values, limits)
+                epoch_comparisons[cell] = EpochComparison(speed_up, *counts)
+                tests[cell] = partial(statistics.compute_sign_test, *counts)
+            elif len(values):
+                tests[cell] = partial(statistics.compute_paired_difference, baseline_values, values)
+        effects[column] = _run_holm_procedure(tests)
+    solved_intervals = {
+        cell: statistics.compute_proportion_interval(int(summary.get_converged_mask(cell).sum()), len(cell))
+        for cell in cells * group.has_target_error
+    }
+    return Comparison(group, baseline, intervals, effects, solved_intervals, epoch_comparisons)
+
+
+def _list_compared_columns(group: Group) -> list[str]:
+    test_columns = summary.list_pooled_test_columns(group.cells)
+    if group.compares_convergence:
+        return [EPOCHS if group.has_target_error else ERROR, *test_columns]
+    scores = test_columns or summary.list_score_columns(group.cells)
+    return scores + [WEIGHTS] * (WEIGHTS in list_table_columns(group.cells))
+
+
+def _compute_interval(cell: StoredCell, column: str) -> Interval:
+    if summary.is_summarized_by_median(column):
+        return statistics.compute_median_interval(summary.get_metric_values(cell, column))
+    metric = get_metric(column)
+    interval = statistics.compute_mean_interval(summary.compute_seed_means(cell, column)[1])
+    minimum, maximum = sorted((metric.best_value, metric.worst_value))
+    low, high = np.clip(interval, minimum, maximum).tolist()
+    return low, high
+
+
+def _pair_by_seed(baseline: StoredCell, cell: StoredCell, column: str) -> tuple[Array, Array]:
+    baseline_seeds, baseline_values = summary.compute_seed_means(baseline, column)
+    seeds, values = summary.compute_seed_means(cell, column)
+    _, baseline_indices, indices = np.intersect1d(baseline_seeds, seeds, return_indices=True)
+    return baseline_values[baseline_indices], values[indices]
+
+
+def _run_holm_procedure(tests: dict[StoredCell, Callable[[float], Effect]]) -> dict[StoredCell, Effect]:
+    """Run `tests`, each a function of the level. Adjust the p-values, and widen the intervals to match."""
+    effects = {cell: test(ALPHA) for cell, test in tests.items()}
+    p_values = [effect.p for effect in effects.values()]
+    if (level := statistics.compute_holm_level(p_values)) < ALPHA:
+        effects = {cell: test(level) for cell, test in tests.items()}
+    adjusted = zip(tests, statistics.adjust_holm(p_values), strict=True)
+    return {cell: replace(effects[cell], p=p) for cell, p in adjusted}

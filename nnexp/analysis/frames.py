@@ -1,0 +1,177 @@
+"""Results as rows of plain values: one for each run, for each point of a curve, or for each cell."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnexp import metrics
+from nnexp.analysis import summary
+from nnexp.csv_output import format_setting
+from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS, WEIGHTS
+from nnexp.network import Array
+from nnexp.reporting.tables import published
+from nnexp.status import STATUSES
+from nnexp.store.stored_cell import StoredCell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+IDENTITY = ("experiment", "dataset", "method", "label")
+RESULTS = ("status", EPOCHS, ERROR, WEIGHTS)
+
+type Columns = dict[str, Array]
+
+
+def _list_setting_names(cells: Sequence[StoredCell]) -> list[str]:
+    trial = ["trial"] * any(cell.info.trial is not None for cell in cells)
+    return trial + list(dict.fromkeys(name for cell in cells for name in cell.info.settings))
+
+
+def build_run_header(cells: Sequence[StoredCell]) -> list[str]:
+    recorded = dict.fromkeys(name for cell in cells for name in cell.runs)
+    main_scores = [
+        metrics.get_main_score(is_regression, partition)
+        for is_regression in sorted({cell.info.data.regression for cell in cells})
+        for partition in metrics.PARTITIONS
+    ]
+    leading = [*IDENTITY, "fold", "seed", *_list_setting_names(cells), *RESULTS, *main_scores]
+    return list(dict.fromkeys([*leading, *recorded, "cell"]))
+
+
+def iterate_run_rows(cells: Sequence[StoredCell], convert: Callable[[Any], Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield a row for each run, in the order of `build_run_header`.
+
+    `convert` is applied to each value that is constant in a cell, and to each column with a non-finite value.
+    """
+    header = build_run_header(cells)
+    for cell in cells:
+        constants, columns = _get_cell_values(cell), _get_run_columns(cell)
+        lists = {name: values.tolist() for name, values in columns.items()}
+        for name, values in columns.items():
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                lists[name] = list(map(convert, lists[name]))
+        yield from zip(
+            *(lists.get(name) or repeat(convert(constants.get(name))) for name in header), strict=False
+        )
+
+
+def build_run_frame(cells: Sequence[StoredCell]) -> pd.DataFrame:
+    return _build_frame(build_run_header(cells), cells, list(map(_get_run_columns, cells)))
+
+
+def build_curve_frame(cells: Sequence[StoredCell]) -> pd.DataFrame:
+    """Return a row for each recorded epoch of each run that has curves, up to the end of the run.
+
+    The first point at or after a run's last epoch holds the values of that epoch, and is given that epoch.
+    """
+    columns_by_cell = {cell: columns for cell in cells if (columns := _get_curve_columns(cell))}
+    recorded = {name for columns in columns_by_cell.values() for name in columns}
+    curve_names = [name for name in metrics.METRIC_BY_COLUMN if name in {*recorded, ERROR, VALIDATION_LOSS}]
+    settings = _list_setting_names(list(columns_by_cell))
+    header = [*IDENTITY, "fold", "seed", *settings, "status", "epoch", *curve_names]
+    header += [*sorted(name for name in recorded if metrics.get_target_name(name)), "cell"]
+    return _build_frame(header, list(columns_by_cell), list(columns_by_cell.values()))
+
+
+def _get_curve_columns(cell: StoredCell) -> Columns:
+    curves = {n: c for n in sorted(cell.curve_names) if metrics.is_metric(n) and (c := cell.load_curves(n))}
+    if not curves:
+        return {}
+    # A batch that predates a curve lacks it, so each curve is aligned with the one that has the most runs.
+    reference = max(curves.values(), key=lambda curve: len(curve.run_indices))
+    last_epochs = cell.runs[EPOCHS][reference.run_indices, None]
+    is_recorded = np.append(-1, reference.epochs[:-1]) < last_epochs  # (run_count, point_count)
+    run_indices = reference.run_indices.repeat(is_recorded.sum(axis=1))
+    run_columns = _get_run_columns(cell)
+    columns: Columns = {
+        name: run_columns[name][run_indices] for name in ("fold", "seed", "status") if name in run_columns
+    }
+    columns["epoch"] = np.minimum(reference.epochs, last_epochs)[is_recorded]
+    for name, curve in curves.items():
+        values = np.full(is_recorded.shape, np.nan)
+        rows = np.ix_(
+            np.isin(reference.run_indices, curve.run_indices), np.isin(reference.epochs, curve.epochs)
+        )
+        values[rows] = curve.values
+        columns[name] = values[is_recorded]
+    return columns
+
+
+def _build_frame(header: list[str], cells: Sequence[StoredCell], columns: list[Columns]) -> pd.DataFrame:
+    """Return the rows of `columns`, which has an item for each of `cells`, with the cells' constants."""
+    import pandas as pd
+
+    constants, row_counts = (
+        list(map(_get_cell_values, cells)),
+        [len(cell_columns["seed"]) for cell_columns in columns],
+    )
+    frame = {}
+    for name in header:
+        # Lists become text, as in the CSV, so that rows can be grouped by them.
+        values = [
+            format_setting(v) if isinstance(v := record.get(name), list | dict) else v for record in constants
+        ]
+        if any(name in cell_columns for cell_columns in columns):
+            parts = [
+                cell_columns[name]
+                if name in cell_columns
+                else np.full(n, np.nan)
+                if value is None
+                else np.full(n, value, object)
+                for cell_columns, value, n in zip(columns, values, row_counts, strict=True)
+            ]
+            frame[name] = np.concatenate(parts)
+        else:
+            is_empty = all(value is None for value in values) and name != "label"
+            series = pd.Series(values, dtype=float if is_empty else None)
+            frame[name] = series.repeat(row_counts).reset_index(drop=True)
+    return pd.DataFrame(frame, copy=False)
+
+
+def _get_cell_values(cell: StoredCell) -> dict[str, Any]:
+    info = cell.info
+    identity = dict(zip(IDENTITY, (cell.experiment, info.data.name, info.method, info.label), strict=True))
+    return (
+        identity | ({} if info.trial is None else {"trial": info.trial}) | info.settings | {"cell": info.id}
+    )
+
+
+def _get_run_columns(cell: StoredCell) -> Columns:
+    """Return the columns of `cell.runs`. A plugin's setting hides a metric of the same name."""
+    excluded = {*cell.info.settings, *([] if cell.info.data.folds else ["fold"])}
+    columns = {name: values for name, values in cell.runs.items() if name not in excluded}
+    return columns | {"status": np.array(STATUSES, object)[cell.runs["status"]]}
+
+
+def build_cell_record(cell: StoredCell) -> dict[str, Any]:
+    """Return the aggregates of `cell` at full precision. An infinite one is unsolved or diverged."""
+    record: dict[str, Any] = {
+        "runs": len(cell),
+        "missing": cell.missing_run_count,
+        "diverged": summary.count_diverged_runs(cell),
+    }
+    if summary.has_target_error(cell):
+        record["solved"] = summary.compute_solved_percent(cell)
+        record[EPOCHS] = summary.compute_median(cell, EPOCHS)
+        record[f"{EPOCHS}_censored"] = record[EPOCHS] == inf
+        record[f"{EPOCHS}_with_restarts"] = summary.compute_expected_epochs(cell)
+    if summary.is_iterative(cell):
+        record |= {column: summary.compute_median(cell, column) for column in (EPOCHS, ERROR)}
+    for column in filter(metrics.is_metric, cell.runs):
+        if column in cell.info.settings:
+            continue
+        if column != EVIDENCE and not summary.is_summarized_by_median(column):
+            statistics = summary.compute_mean_std(cell, column)
+            record |= {column: statistics.mean, f"{column}_sd": statistics.sd}
+        if metrics.get_partition(column) == "test":
+            record[f"{column}_baseline"] = summary.get_baseline_score(cell, column)
+    record |= published.build_published_record(cell)
+    return _get_cell_values(cell) | record | {"superseded": cell.superseded}
+
+
+def build_record_header(cells: Sequence[StoredCell], records: Sequence[dict[str, Any]]) -> list[str]:
+    names = [name for record in records for name in record if name != "cell"]
+    return list(dict.fromkeys([*IDENTITY, *_list_setting_names(cells), *names, "cell"]))

@@ -1,0 +1,185 @@
+"""Methods compared across data sets, each at its best setting: ranks, Friedman's test and paired tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from math import ceil, isinf, log2
+
+import numpy as np
+
+from nnexp.analysis import statistics, summary
+from nnexp.analysis.best import select_best_settings
+from nnexp.analysis.groups import Group, Tuning, group_cells, is_comparable
+from nnexp.analysis.statistics import ALPHA, FriedmanResult
+from nnexp.errors import InputError, format_list, format_suggestion
+from nnexp.metrics import EPOCHS, ERROR, get_metric
+from nnexp.network import Array
+from nnexp.store.stored_cell import StoredCell
+
+
+class IncompleteStudyError(InputError):
+    """No data set has complete runs of all methods."""
+
+
+@dataclass(frozen=True)
+class StudyRow:
+    """One data set."""
+
+    group: Group  # from `select_best_settings`
+    column: str  # the metric that ranks the methods
+    cells: dict[str, StoredCell]  # by method name, with the reported runs
+
+    @property
+    def name(self) -> str:
+        return self.group.data
+
+    @property
+    def tuning(self) -> Tuning:
+        assert self.group.tuning is not None
+        return self.group.tuning
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """The first method of a pair against the second, counted over data sets."""
+
+    wins: int
+    ties: int
+    losses: int
+    p: float  # of the exact sign test, with Holm's correction over the tested pairs
+
+
+@dataclass(frozen=True)
+class Study:
+    methods: list[str]
+    rows: list[StudyRow]  # the data sets that have every method
+    incomplete_rows: list[StudyRow]  # shown, but neither ranked nor tested
+    baseline: str | None  # if given, only the pairs that include this method are tested
+    notes: list[str]
+
+    @cached_property
+    def scores(self) -> Array:
+        """Shape (dataset_count, method_count), in the metric of each row."""
+        return np.array(
+            [[summary.compute_average(row.cells[m], row.column) for m in self.methods] for row in self.rows]
+        )
+
+    @cached_property
+    def losses(self) -> Array:
+        """The distance of `scores` from the best possible value: non-negative, and less is better."""
+        return np.abs(self.scores - [[get_metric(row.column).best_value] for row in self.rows])
+
+    @cached_property
+    def ranks(self) -> Array:
+        """Shape (dataset_count, method_count). The best is 1, and tied methods share their mean rank."""
+        keys = [[compute_rank_key(row.cells[m], row.column) for m in self.methods] for row in self.rows]
+        return np.array([[sorted(row).index(key) + (row.count(key) + 1) / 2 for key in row] for row in keys])
+
+    @property
+    def mean_ranks(self) -> Array:
+        return self.ranks.mean(axis=0)
+
+    @cached_property
+    def friedman(self) -> FriedmanResult:
+        return statistics.compute_friedman_test(self.ranks)
+
+    @cached_property
+    def critical_difference(self) -> float:
+        return statistics.compute_critical_difference(len(self.rows), len(self.methods))
+
+    @cached_property
+    def tested_pairs(self) -> list[tuple[str, str]]:
+        return [pair for pair in combinations(self.methods, 2) if self.baseline in (None, *pair)]
+
+    def list_candidates(self, method: str) -> list[list[StoredCell]]:
+        """Return the cells of `method` that competed on each ranked data set."""
+        return [row.tuning.candidates[method] for row in self.rows]
+
+    def count_outcomes(self, method: str, opponents: Sequence[str]) -> tuple[int, int, int]:
+        """Return the wins, ties and losses of `method` against `opponents` on all data sets."""
+        ranks = self.ranks[:, [self.methods.index(method)]]
+        opponent_ranks = self.ranks[:, [self.methods.index(name) for name in opponents if name != method]]
+        signs = np.sign(opponent_ranks - ranks)
+        return int((signs > 0).sum()), int((signs == 0).sum()), int((signs < 0).sum())
+
+    @cached_property
+    def pairs(self) -> dict[tuple[str, str], PairResult]:
+        """The result of each tested pair, in both orders."""
+        outcomes = [self.count_outcomes(first, [second]) for first, second in self.tested_pairs]
+        p_values = statistics.adjust_holm([statistics.compute_sign_test(w, n).p for w, _, n in outcomes])
+        pairs = {}
+        for (first, second), (wins, ties, losses), p in zip(
+            self.tested_pairs, outcomes, p_values, strict=True
+        ):
+            pairs[first, second] = PairResult(wins, ties, losses, p)
+            pairs[second, first] = PairResult(losses, ties, wins, p)
+        return pairs
+
+    @property
+    def min_dataset_count(self) -> int:
+        """The fewest data sets on which a method that always wins is significant after Holm's correction."""
+        return ceil(log2(2 * max(1, len(self.tested_pairs)) / ALPHA))
+
+    @property
+    def has_enough_datasets(self) -> bool:
+        return len(self.rows) >= self.min_dataset_count
+
+
+def compute_rank_key(cell: StoredCell, column: str) -> tuple[float, float]:
+    """Return a key of which less is better. Among unsolved medians, the share solved decides."""
+    loss = get_metric(column).loss_sign * summary.compute_average(cell, column)
+    solved_percent = summary.compute_solved_percent(cell) if column == EPOCHS and isinf(loss) else 0.0
+    return float(f"{loss:.11e}"), -solved_percent  # rounded, so that the order of a sum breaks no tie
+
+
+def _get_ranked_column(group: Group) -> str:
+    if group.compares_convergence:
+        return EPOCHS if group.has_target_error else ERROR
+    first = group.cells[0]
+    return summary.get_main_score(first, "test" if summary.has_test_rows(first) else "train")
+
+
+def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Study:
+    """Compare the methods of `cells`, which may come from several experiments, across their data sets."""
+    distinct_cells = {cell.info.id: cell for cell in sorted(cells, key=is_comparable)}
+    ordered_cells = [distinct_cells[cell_id] for cell_id in dict.fromkeys(cell.info.id for cell in cells)]
+    groups_by_dataset: dict[str, list[Group]] = {}
+    for group in group_cells(ordered_cells):
+        if any(map(is_comparable, group.cells)):
+            groups_by_dataset.setdefault(group.data, []).append(group)
+    if not groups_by_dataset:
+        raise IncompleteStudyError("no cell is complete. Repeat the `nnexp run` command.")
+    rows, notes = [], []
+    for name, groups in groups_by_dataset.items():
+        # Rows must be independent, so a data set counts once, under the stopping rule of the latest config.
+        group = select_best_settings(max(groups, key=_get_group_priority))
+        rows.append(
+            StudyRow(group, _get_ranked_column(group), dict(zip(group.names, group.cells, strict=True)))
+        )
+        notes += [f"{name}: {note}" for note in group.notes]
+        notes += [f"{name}: Cells with another stopping rule are excluded."] * (len(groups) > 1)
+    methods = list(dict.fromkeys(method for row in rows for method in row.cells))
+    complete_rows = [row for row in rows if len(row.cells) == len(methods)]
+    if not complete_rows:
+        experiments = list(dict.fromkeys(cell.experiment for cell in cells))
+        remedy = f"Select one experiment with -e: {format_list(experiments)}." if experiments[1:] else ""
+        raise IncompleteStudyError(
+            f"no data set has complete runs of all the methods ({format_list(methods)}). "
+            + (remedy or "Run the missing methods, or select cells with --latest or --where.")
+        )
+    incomplete_rows = [row for row in rows if len(row.cells) < len(methods)]
+    return Study(methods, complete_rows, incomplete_rows, baseline and _find_method(baseline, methods), notes)
+
+
+def _get_group_priority(group: Group) -> tuple[bool, int]:
+    """Prefer the group of a latest config and, among several experiments, the one with the most methods."""
+    return any(cell.is_latest for cell in group.cells), len({cell.info.method for cell in group.cells})
+
+
+def _find_method(name: str, methods: list[str]) -> str:
+    """Return the one of `methods` with that `name` or number from 1."""
+    for number, method in enumerate(methods, 1):
+        if name.casefold() in (str(number), method.casefold()):
+            return method
+    raise InputError(f"--baseline: the summary has no method '{name}'. {format_suggestion(name, methods)}")

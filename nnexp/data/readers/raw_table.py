@@ -1,0 +1,103 @@
+"""A table as named, untyped columns."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+
+from nnexp.data.readers.raw_columns import Cells, ConcatenatedCells, TextCells
+from nnexp.data.schema import ColumnSchema
+from nnexp.data.spec import ColumnName
+from nnexp.data.text_normalization import normalize_column_name, normalize_display_text, normalize_level
+from nnexp.errors import InputError, format_suggestion
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|mean|average):?")
+
+
+@dataclass(frozen=True)
+class RawTable:
+    file: str
+    names: list[str]
+    columns: list[Cells]
+    locate_row: Callable[[int], str]  # from a row index to "file:line"
+    has_header: bool = True  # False where the names are only positions
+    has_unnamed_first_column: bool = False
+    separator: str | None = None
+    column_errors: dict[int, str] = field(default_factory=dict)  # raised only if the column is used
+    # What the file itself declares:
+    declared: dict[str, ColumnSchema] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)  # never inputs
+    default_target: list[str] = field(default_factory=list)
+    split: str | None = None
+
+    @property
+    def row_count(self) -> int:
+        return len(self.columns[0])
+
+    def get_cells(self, index: int) -> Cells:
+        if index in self.column_errors:
+            raise InputError(self.column_errors[index])
+        return self.columns[index]
+
+    def find_column(self, column: ColumnName, *, by_number: bool = True) -> int:
+        """Return the index of `column`, which is a name or, failing that, a number from 1."""
+        text = str(column)
+        if text in self.names:
+            return self.names.index(text)
+        keys = [normalize_column_name(name.removeprefix("#") or name) for name in (*self.names, text)]
+        matches = [index for index, key in enumerate(keys[:-1]) if key == keys[-1]]
+        if len(matches) == 1:
+            return matches[0]
+        if by_number and text.isdecimal() and 1 <= int(text) <= len(self.names):
+            return int(text) - 1
+        if by_number and (not self.has_header or text.isdecimal()):
+            remedy = f"Give a number from 1 to {len(self.names)}."
+            if not self.has_header:
+                remedy += " The first row was read as data; if it is the header, set header: true (--header)."
+        else:
+            remedy = format_suggestion(text, self.names)
+        raise InputError(f"{self.file} has no column '{text}'. {remedy}")
+
+    def build_cell_error(self, index: int, text: str, problem: str) -> InputError:
+        """Return an error about the first cell of column `index` that holds `text`."""
+        location = self.locate_row(int(self.columns[index].find_rows(text)[0]))
+        cell = f"'{display_text}'" if (display_text := normalize_display_text(text)) else "an empty cell"
+        return InputError(f"{location}: {cell} in column '{self.names[index]}' {problem}")
+
+
+def reject_totals_row(sheet: RawTable, category_names: Collection[str] = ()) -> None:
+    """Refuse a last row of totals. In the columns `category_names`, a word such as "average" is a level."""
+    last_row = sheet.row_count - 1
+    excluded = set(map(normalize_column_name, category_names))
+    for name, cells in zip(sheet.names[:2], sheet.columns, strict=False):
+        if last_row < 1 or normalize_column_name(name) in excluded:
+            continue
+        (text,) = cells.get_texts(last_row)
+        if _TOTAL.fullmatch(normalize_level(text)) and len(cells.find_rows(text)) == 1:
+            raise InputError(
+                f"{sheet.locate_row(last_row)}: '{normalize_display_text(text)}' marks a row of totals, "
+                "not of data. Remove it."
+            )
+
+
+def get_matching_cells(first: RawTable, second: RawTable, index: int) -> Cells:
+    """Return the column of `second` that corresponds to column `index` of `first`."""
+    is_positional = not second.has_header and len(second.names) == len(first.names)
+    return second.get_cells(
+        index if is_positional else second.find_column(first.names[index], by_number=False)
+    )
+
+
+def concatenate_sheets(first: RawTable, second: RawTable) -> RawTable:
+    """Return the rows of `first`, then those of `second`. A column that `second` lacks is empty there."""
+    columns: list[Cells] = []
+    for index, first_cells in enumerate(first.columns):
+        try:
+            cells = get_matching_cells(first, second, index)
+        except InputError:
+            cells = TextCells([""] * second.row_count)
+        columns.append(ConcatenatedCells(first_cells, cells))
+
+    def locate_row(row: int) -> str:
+        return first.locate_row(row) if row < first.row_count else second.locate_row(row - first.row_count)
+
+    return replace(first, columns=columns, locate_row=locate_row)

@@ -1,0 +1,1 @@
+"""Assigns rows to training, validation and test, or to folds."""

@@ -1,0 +1,54 @@
+"""The table of convergence: how often and how fast each cell reaches its `target_error`."""
+
+from nnexp.analysis import summary
+from nnexp.analysis.groups import Group, is_comparable
+from nnexp.metrics import EPOCHS, ERROR, get_description
+from nnexp.reporting.tables import published
+from nnexp.reporting.tables.columns import (
+    build_group_notes,
+    build_identity_columns,
+    build_metric_column,
+    build_run_columns,
+)
+from nnexp.reporting.tables.table import Table, TableColumn, build_table, format_percent, mark_best
+from nnexp.store.stored_cell import StoredCell
+
+
+def build_convergence_table(group: Group) -> Table:
+    cells = group.cells
+    columns = [*build_identity_columns(group), *build_run_columns(group)]
+    notes = ["The error is the median of all runs."]
+    if group.has_target_error:
+        notes = ["Epochs and error are medians of all runs; an unsolved run counts as never finishing."]
+        if any(stopped_counts := list(map(summary.count_stopped_runs, cells))):
+            columns.append(TableColumn("Stopped", list(map(str, stopped_counts))))
+            notes.append("Stopped: runs that early stopping or the method's own rule ended, unsolved.")
+        columns += [_build_solved_column(cells), build_metric_column(cells, EPOCHS)]
+    columns.append(build_metric_column(cells, ERROR, is_ranked=not group.has_target_error))
+    if summary.has_test_rows(cells[0]):
+        columns.append(build_metric_column(cells, summary.get_main_score(cells[0], "test")))
+    if any(entries := list(map(_format_published_entry, cells))):
+        columns.append(TableColumn("Published", entries, is_text=True))
+    return build_table(group.title, columns, notes + build_group_notes(group, group.differing))
+
+
+def _build_solved_column(cells: list[StoredCell]) -> TableColumn:
+    percents = list(map(summary.compute_solved_percent, cells))
+    losses = [-p if p and is_comparable(cell) else None for cell, p in zip(cells, percents, strict=True)]
+    return TableColumn("Solved %", mark_best(list(map(format_percent, percents)), losses))
+
+
+def _format_published_entry(cell: StoredCell) -> str:
+    values = published.get_published_values(cell)
+    if values.get(EPOCHS) == summary.UNSOLVED and ERROR in values:
+        parts = [summary.UNSOLVED, f"{ERROR} {published.format_published_value(cell, ERROR, is_brief=True)}"]
+    else:
+        prefixes = {EPOCHS: "", ERROR: f"{ERROR} "}
+        parts = [
+            prefixes.get(column, f"{get_description(column)} ")
+            + published.format_published_value(cell, column)
+            for column in values
+        ]
+    if (solved_percent := cell.info.published.get(published.SOLVED)) is not None:
+        parts.append(f"{solved_percent:g}% solved")
+    return ", ".join(parts)

@@ -1,1 +1,0 @@
-"""Iterative methods that follow the gradient, and the drivers that run them."""

@@ -1,0 +1,1 @@
+"""The iterative methods, and the drivers that run them."""

@@ -1,0 +1,99 @@
+"""Back-propagation with momentum, with fixed or learned activation slopes."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from nnexp.data.problem import DatasetInfo
+from nnexp.network import Array
+from nnexp.trainers.iterative import BuiltInUpdateRule, get_file_defaults
+from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
+from nnexp.trainers.optimizers import training
+from nnexp.trainers.search_space import SearchSpace
+from nnexp.trainers.spec import Layout, TrainingSpec
+
+
+class Backprop(BuiltInUpdateRule):
+    """Back-propagation with momentum.
+
+        Δw ← −learning_rate · ∂E/∂w + momentum · Δw
+
+    Rumelhart, Hinton and Williams (1986), in Parallel Distributed Processing, volume 1.
+    """
+
+    name = "bp"
+    version = "1"
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": {"log_uniform": [0.02, 20]},
+        "momentum": {"uniform": [0, 0.99]},
+    }
+
+    learning_rate: float = Field(0.5, ge=0, description="step size")
+    momentum: float = Field(0.9, ge=0, lt=1, description="fraction of the last step that is kept")
+
+    @classmethod
+    def get_data_defaults(cls, shape: DatasetInfo) -> dict[str, Any]:
+        if shape.generated:
+            return {}
+        return get_file_defaults(shape) | ({"learning_rate": 0.05} if shape.regression else {})
+
+    def build_rule(self) -> BuiltInRule:
+        return BuiltInRule(MOMENTUM, (self.learning_rate, self.momentum, 0.0, 0.0, 0.0))
+
+    def get_revision(self, shape: DatasetInfo) -> int:
+        # A fold may have one row more than `shape`.
+        return int(self._get_released_layout(shape, shape.row_count + 1) is None)
+
+    def choose_layout(self, shape: DatasetInfo) -> Layout:
+        return self._get_released_layout(shape, shape.row_count) or super().choose_layout(shape)
+
+    def _get_released_layout(self, shape: DatasetInfo, row_count: int) -> Layout | None:
+        """Return the layout in which this cell keeps the bits of revision 0, or None for revision 1.
+
+        The replications are of revision 0: full-batch classification without validation.
+        """
+        if 0 < self.batch_size < row_count or self.validation_fraction or shape.regression:
+            return None
+        weight_count = self.network(shape).size
+        if weight_count <= training.MAX_RUN_LAYOUT_WEIGHT_COUNT:
+            return "runs"
+        is_long = row_count >= training.MIN_ROW_LAYOUT_ROW_COUNT
+        return None if is_long and weight_count <= training.MAX_ROW_LAYOUT_WEIGHT_COUNT else "blas"
+
+
+class SlopeBackprop(Backprop):
+    """Back-propagation that also learns each unit's slope T in f(T · net).
+
+        Δw ← −learning_rate · ∂E/∂w + momentum · Δw
+        ΔT = −slope_learning_rate · ∂E/∂T
+
+    A unit with slope T is a plain unit with weights T · w. With g the gradient for those,
+    ∂E/∂w = T · g and ∂E/∂T = w · g.
+
+    Kim, Lee, Kim and Kwon, Improved algorithm for learning speed by using the slope of activation function.
+    """
+
+    name = "slope_bp"
+    search_space: ClassVar[SearchSpace] = {
+        **Backprop.search_space,
+        "slope_learning_rate": {"log_uniform": [0.001, 10]},
+    }
+
+    hidden_slope: float = Field(1.2, gt=0, description="initial slope of the hidden units")
+    output_slope: float = Field(1.0, gt=0, description="initial slope of the output units")
+    slope_learning_rate: float = Field(0.5, ge=0, description="follows learning_rate; 0 fixes the slopes")
+
+    @classmethod
+    def get_derived_defaults(cls, settings: dict[str, Any], shape: DatasetInfo) -> dict[str, Any]:
+        return super().get_derived_defaults(settings, shape) | {
+            "slope_learning_rate": settings["learning_rate"]
+        }
+
+    def build_spec(self, shape: DatasetInfo) -> TrainingSpec:
+        return replace(super().build_spec(shape), slope_learning_rate=self.slope_learning_rate)
+
+    def initialize_parameters(self, shape: DatasetInfo, seeds: range) -> Array:
+        slopes = [self.hidden_slope] * sum(self.hidden) + [self.output_slope] * shape.output_count
+        return np.hstack([super().initialize_parameters(shape, seeds), np.tile(slopes, (len(seeds), 1))])

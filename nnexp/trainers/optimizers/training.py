@@ -1,0 +1,113 @@
+"""Chooses each cell's driver, and trains together the cells that can share one.
+
+The drivers differ in the last bits, so the choice depends only on the cell, never on the number of runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from nnexp.data.problem import DatasetInfo, Problem, Rows
+from nnexp.network import Network
+from nnexp.trainers import progress
+from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
+from nnexp.trainers.method import CostEstimate, Fits
+from nnexp.trainers.monitor import MAX_SNAPSHOT_WEIGHT_COUNT, Monitor
+from nnexp.trainers.objective import load_activation_kernels
+from nnexp.trainers.optimizers.context import SingleRunRequired
+from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE, CellRuns, Layout, StepRule, TrainingSpec
+from nnexp.trainers.stopping import CURVE_POINT_COUNT
+
+# Past these, a weight and a gradient for each lane leave the CPU's cache.
+MAX_RUN_LAYOUT_WEIGHT_COUNT, MAX_ROW_LAYOUT_WEIGHT_COUNT = 1_000, 6_000
+# From these on, one run's rows fill the lanes, and an epoch outweighs the calls from Python.
+MIN_ROW_LAYOUT_ROW_COUNT, MIN_ROW_LAYOUT_BATCH_SIZE = 1_000, 64
+
+
+def choose_layout(spec: TrainingSpec, row_count: int) -> Layout:
+    has_large_batches = (spec.batch_size or row_count) >= MIN_ROW_LAYOUT_BATCH_SIZE
+    if spec.network.size <= MAX_RUN_LAYOUT_WEIGHT_COUNT:
+        return "rows" if has_large_batches and row_count >= MIN_ROW_LAYOUT_ROW_COUNT else "runs"
+    return "rows" if has_large_batches and spec.network.size <= MAX_ROW_LAYOUT_WEIGHT_COUNT else "blas"
+
+
+def train_cells(problem: Problem, cells: Sequence[tuple[CellRuns, StepRule, Layout]]) -> list[Fits]:
+    """Train `cells`, whose rules are of one method."""
+    groups = defaultdict(list)
+    for index, (cell, _, layout) in enumerate(cells):
+        groups[layout, cell.spec.get_sharing_key()].append(index)
+    fits: dict[int, Fits] = {}
+    for (layout, _), indices in progress.track_steps(list(groups.items())):
+        runs, rules = [cells[index][0] for index in indices], [cells[index][1] for index in indices]
+        try:
+            monitor = _train_group(problem, runs, rules, layout)
+        except SingleRunRequired:
+            monitor = _train_group(
+                problem, runs, [replace(rule, elementwise=False) for rule in rules], layout
+            )
+        fits.update(zip(indices, monitor.build_cell_fits(), strict=True))
+    return [fits[index] for index in range(len(cells))]
+
+
+def _train_group(problem: Problem, cells: list[CellRuns], rules: list[StepRule], layout: Layout) -> Monitor:
+    from nnexp.trainers.optimizers import (
+        numpy_driver,  # these import Numba
+        simd_driver,  # these import Numba
+    )
+
+    monitor = Monitor(problem, cells)
+    built_in_rules = [rule.built_in for rule in rules if rule.built_in]
+    if layout == "runs" and built_in_rules:
+        simd_driver.train_runs(monitor, built_in_rules)
+    else:
+        numpy_driver.train_runs(monitor, rules, layout)
+    return monitor
+
+
+def estimate_cost(spec: TrainingSpec, rule: StepRule, layout: Layout, shape: DatasetInfo) -> CostEstimate:
+    network, row_count = spec.network, shape.row_count
+    update_count = -(-row_count // (spec.batch_size or row_count))
+    row_seconds = 1e-10 * network.size
+    if layout == "blas":
+        row_seconds = 2e-10 * network.size + 5e-9 * sum(network.sizes[1:])
+    epoch_seconds = row_count * row_seconds * (2 if spec.batch_size else 1) + 1e-8 * update_count
+    parallel_run_count = 8 if layout == "runs" else 1
+    if not (layout == "runs" and rule.built_in):
+        epoch_seconds += update_count * (2e-9 * network.size if rule.elementwise else 2e-5)
+        call_seconds = 3e-5 * update_count  # in Python, and shared by the runs that train together
+        parallel_run_count *= max(1, int(min(256, call_seconds / epoch_seconds) / parallel_run_count))
+        epoch_seconds += call_seconds / parallel_run_count
+    snapshot_seconds = 0.0  # counting them also bounds the memory that a task's snapshots take
+    if not shape.generated and network.size <= MAX_SNAPSHOT_WEIGHT_COUNT:
+        snapshot_seconds = 5e-8 * network.size * min(spec.max_epochs + 1, 2 * CURVE_POINT_COUNT)
+    return CostEstimate(spec.max_epochs * epoch_seconds + snapshot_seconds, parallel_run_count)
+
+
+def load_kernels(spec: TrainingSpec, rule: StepRule, layout: Layout, row_count: int) -> None:
+    """Load or compile the kernels that this cell calls, and no others."""
+    if layout == "blas":
+        load_activation_kernels(spec.network, row_count)
+    _train_warmup_problem(layout, min(spec.batch_size, MAX_SMALL_BATCH_SIZE + 1), rule.built_in is not None)
+
+
+@cache
+def load_monitor_kernel() -> None:
+    problem, cell = _build_warmup_cell(0)
+    Monitor(problem, [cell]).stop_run(0, 0, np.zeros(2), 0.0)
+
+
+@cache
+def _train_warmup_problem(layout: Layout, batch_size: int, is_built_in: bool) -> None:
+    problem, cell = _build_warmup_cell(batch_size)
+    built_in = BuiltInRule(MOMENTUM, (0.0, 0.0, 0.0, 0.0, 0.0)) if is_built_in else None
+    rule = StepRule("identity", lambda weights, gradient, state: gradient, False, False, built_in)
+    _train_group(problem, [cell], [rule], layout)
+
+
+def _build_warmup_cell(batch_size: int) -> tuple[Problem, CellRuns]:
+    problem = Problem(DatasetInfo(1, 1, 8, False, False), Rows(np.ones((2, 8)), np.ones((1, 8))), None)
+    spec = TrainingSpec(Network((1, 1), "tanh", "linear"), False, False, 0.0, "sse", 0.0, 1, 1, 0, batch_size)
+    return problem, CellRuns(spec, range(1), np.zeros((1, 2)))

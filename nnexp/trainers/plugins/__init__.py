@@ -1,1 +1,0 @@
-"""Methods that a user's file defines: loading, versions and repeatable randomness."""

@@ -1,1 +1,0 @@
-"""Iterative methods that use curvature: L-BFGS and Levenberg-Marquardt."""

@@ -1,0 +1,40 @@
+"""Fits one model to all rows of a data set, with no files: for the estimators and `export --refit`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nnexp.data.dataset import Dataset
+from nnexp.errors import InputError
+from nnexp.model.importance import add_importances
+from nnexp.model.model import Model, build_model, extract_run_scores
+from nnexp.network import Array
+from nnexp.status import DIVERGED
+from nnexp.trainers.fitting import fit_methods
+from nnexp.trainers.method import Method
+
+# From the columns of the runs table and the indices of the candidate runs to one index and the reason.
+type RunSelector = Callable[[dict[str, Array], Array], tuple[int, str]]
+
+
+def fit_model(dataset: Dataset, method: Method, seeds: range, select_run: RunSelector | None = None) -> Model:
+    """Fit `method` to `dataset`, which has no test rows. `select_run` chooses among several `seeds`."""
+    if errors := [
+        f"{key} of {method.name}: {reason}" for key, reason in method.validate_settings(dataset.info)
+    ]:
+        raise InputError(*errors)
+    split = dataset.build_split(0, method.validation_fraction, method.get_input_transform())
+    (result,) = fit_methods(split, [(method, seeds)])
+    runs = {"seed": np.array(seeds)} | result.columns
+    candidates = np.flatnonzero(runs["status"] != DIVERGED)
+    if not len(candidates):
+        raise InputError(f"{method.name} diverged on all rows. Choose another seed or other settings.")
+    run_index, reason = select_run(runs, candidates) if select_run else (int(candidates[0]), "")
+    holdout = f" ({method.validation_fraction:.0%} as validation rows)" if method.validation_fraction else ""
+    choice = f"trained on all rows{holdout}{reason}"
+    origin = {"dataset": dataset.name, "method": method.name, "choice": choice}
+    scores, settings = extract_run_scores(runs, run_index), {"settings": method.model_dump(mode="json")}
+    model = build_model(
+        result.network, result.weights[run_index], split.describe_encoding(), origin | scores | settings
+    )
+    return add_importances(model, dataset, np.arange(len(dataset.split_assignments)))
