@@ -5,6 +5,7 @@ import sys
 
 import numba
 import pytest
+from numba.core.codegen import CPUCodegen
 
 from nnexp.trainers.kernels import jit
 
@@ -37,21 +38,45 @@ def flip_middle_bit(content):
     return content[:index] + bytes([content[index] ^ 1]) + content[index + 1 :]
 
 
-@pytest.mark.parametrize(
-    ("pattern", "corrupt"),
-    [
-        ("*.nbi", lambda content: b""),
-        ("*.nbi", lambda content: content[:40]),
-        ("*.nbc", lambda content: content[:100]),
-        ("*.nbc", flip_middle_bit),
-    ],
-)
-def test_a_corrupt_cache_is_rebuilt(compile_kernel, tmp_path, pattern, corrupt):
+def list_entries(directory):
+    return sorted(path for path in (directory / "cache").rglob("*") if path.suffix in (".kernel", ".nbc"))
+
+
+@pytest.mark.parametrize("corrupt", [lambda content: b"", lambda content: content[:100], flip_middle_bit])
+def test_a_corrupt_cache_is_rebuilt(compile_kernel, tmp_path, corrupt):
     compile_kernel()
-    (path,) = (tmp_path / "cache").rglob(pattern)
+    (path,) = list_entries(tmp_path)
     path.write_bytes(corrupt(path.read_bytes()))
     assert not compile_kernel().stats.cache_hits
     assert compile_kernel().stats.cache_hits
+
+
+def test_the_entry_of_another_signature_is_never_loaded(compile_kernel, tmp_path):
+    assert compile_kernel()(0.5) == 1.5
+    first, second = list_entries(tmp_path)
+    first_content, second_content = first.read_bytes(), second.read_bytes()
+    first.write_bytes(second_content)
+    second.write_bytes(first_content)
+    kernel = compile_kernel()
+    assert kernel(0.5) == 1.5
+    assert not kernel.stats.cache_hits
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [(numba, "__version__", "0.0.0"), (CPUCodegen, "magic_tuple", lambda self: ("triple", "other CPU", ""))],
+)
+def test_an_entry_of_another_cpu_or_version_is_never_loaded(
+    compile_kernel, tmp_path, monkeypatch, owner, name, value
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, value)
+        compile_kernel()
+    (foreign,) = list_entries(tmp_path)
+    compile_kernel()
+    (own,) = set(list_entries(tmp_path)) - {foreign}
+    own.write_bytes(foreign.read_bytes())
+    assert not compile_kernel().stats.cache_hits
 
 
 def test_the_digest_covers_transitive_imports_only(tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 """Numba's decorators, with a disk cache that cannot go stale, repairs itself and is not required."""
 
 import ast
+import pickle
 import re
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -9,9 +11,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import llvmlite
+import numba
+import numpy as np
 from numba import njit
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 
 _IMPORT_ROOT = Path(__file__).parents[3]
 _CHECKSUM_SIZE = sha256().digest_size
@@ -22,12 +28,10 @@ def jit_kernel(function: Callable[..., Any], dependencies: Iterable[str] = ()) -
 
     `dependencies` names the modules whose code it contains although its own module does not import them.
     """
-    # Numba watches only the file of the cached function, not those of its callees. It names the cache files
-    # after the function, so a digest of the callees' source in that name invalidates them.
-    function.__qualname__ += f"_{compute_source_digest([function.__module__, *dependencies])}"
+    source_digest = compute_source_digest([function.__module__, *dependencies])
     dispatcher: Any = njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # no directory is writable: compile in every process
-        dispatcher._cache = _RepairingCache(function)
+        dispatcher._cache = _VerifiedCache(function, source_digest)
     return dispatcher
 
 
@@ -51,7 +55,7 @@ def compute_source_digest(module_names: Iterable[str]) -> str:
         if (name := pending.pop()) not in sources:
             sources[name], imports = _read_module(_IMPORT_ROOT, name)
             pending += imports
-    return sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:10]
+    return sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
 
 
 @cache
@@ -70,42 +74,43 @@ def _read_module(root: Path, name: str) -> tuple[bytes, list[str]]:
     return source, imports
 
 
-class _ChecksummedCacheFile(IndexDataCacheFile):
-    """Appends a checksum, which unpickling ignores: corrupt machine code would otherwise load and run."""
+class _VerifiedCache(FunctionCache):
+    """Stores each signature in its own file, with a checksum over the file's key and its machine code.
 
-    def _dump(self, obj: Any) -> bytes:
-        content: bytes = super()._dump(obj)
-        return content + sha256(content).digest()
+    Numba's own cache maps keys to numbered files through an index. Concurrent or failed writes leave an index
+    that points at another signature's code. Here a missing, corrupt or foreign file is a cache miss.
+    This class uses Numba's private interface, so `pyproject.toml` caps Numba's version.
+    """
 
-    def _load_data(self, name: str) -> Any:
-        content = Path(self._data_path(name)).read_bytes()
-        if sha256(content[:-_CHECKSUM_SIZE]).digest() != content[-_CHECKSUM_SIZE:]:
-            return None
-        return super()._load_data(name)
-
-
-class _RepairingCache(FunctionCache):
-    """Treats a corrupt entry as a cache miss, so that the function is compiled and stored again."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], source_digest: str) -> None:
         super().__init__(function)
-        self._cache_file = _ChecksummedCacheFile(
-            self._cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
-        )
+        self._function_name = function.__name__
+        self._function_key = (function.__module__, function.__qualname__, source_digest)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        path, key = self._locate_entry(sig, target_context.codegen())
         try:
-            # The base method first imports Numba's implementations of all of NumPy, which takes a third of a
-            # small run's time. Cached machine code needs only the runtime.
-            rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
-        except Exception:  # unpickling a corrupt index can raise any exception
-            try:
-                self.flush()
-            except OSError:
-                self.disable()
+            content = path.read_bytes()
+        except OSError:
             return None
+        checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+        if sha256(key + payload).digest() != checksum:
+            return None
+        # The base method first imports Numba's implementations of all of NumPy, which takes a third of a
+        # small run's time. Cached machine code needs only the runtime.
+        rtsys.initialize(target_context)
+        return self._impl.rebuild(target_context, pickle.loads(payload))
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        if not self._impl.check_cachable(data):
+            return
+        path, key = self._locate_entry(sig, data.codegen)
+        payload = dumps(self._impl.reduce(data))
         with suppress(OSError):  # a full disk costs only the next process's compilation
-            super().save_overload(sig, data)
+            path.write_bytes(sha256(key + payload).digest() + payload)
+
+    def _locate_entry(self, signature: Any, codegen: Any) -> tuple[Path, bytes]:
+        """Return the file of `signature` and its key: all that determines the machine code."""
+        versions = (numba.__version__, llvmlite.__version__, np.__version__, sys.version)
+        key = repr((self._function_key, str(signature), codegen.magic_tuple(), versions)).encode()
+        return Path(self.cache_path, f"{self._function_name}-{sha256(key).hexdigest()[:20]}.kernel"), key
