@@ -60,7 +60,7 @@ class DistillationSpec:
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class PathOrigin:
     """The network from which one pruning path starts."""
 
     weights: Array | None  # None for the best network so far
@@ -89,24 +89,24 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
         max_criterion_gap=MAX_CRITERION_GAP * max(1.0, len(problem.train) / REFERENCE_ROW_COUNT),
     )
     steps: list[Step] = []
-    starts = list(islice(_generate_starts(teacher, spec, rng), spec.restart_count))
+    origins = list(islice(_generate_origins(teacher, spec, rng), spec.restart_count))
     if spec.prune and network.shortcuts:
-        starts.append(Start(_embed_linear_weights(network, teacher.linear_weights)))
+        origins.append(PathOrigin(_embed_linear_weights(network, teacher.linear_weights)))
     if spec.prune:
         has_budget = min(budget.weight_count, budget.column_count) < inf
         rounds = REGROWTH_ROUNDS + BUDGET_REGROWTH_ROUNDS * has_budget
-        starts += [Start(None, fraction, unit_count) for fraction, unit_count in rounds]
-        starts.append(Start(None, is_complete=True))  # stores the sizes below the selected one
-    for start in progress.track_steps(starts):
-        weights = select_step(steps).weights if start.weights is None else start.weights
-        if start.new_unit_count:
-            weights = add_hidden_units(network, weights, start.new_unit_count, rng)
+        origins += [PathOrigin(None, fraction, unit_count) for fraction, unit_count in rounds]
+        origins.append(PathOrigin(None, is_complete=True))  # stores the sizes below the selected one
+    for origin in progress.track_steps(origins):
+        weights = select_step(steps).weights if origin.weights is None else origin.weights
+        if origin.new_unit_count:
+            weights = add_hidden_units(network, weights, origin.new_unit_count, rng)
         candidate.reset(weights, weights != 0)
-        if fraction := start.regrowth_fraction:
+        if fraction := origin.regrowth_fraction:
             candidate.restore_weights(max(MIN_REGROWTH_COUNT, int(fraction * np.count_nonzero(weights))))
         fit_candidate(candidate, tolerance, 1 if spec.prune else 3)
         if spec.prune:
-            is_complete = start.is_complete or not steps
+            is_complete = origin.is_complete or not steps
             steps += compute_pruning_path(candidate, replace(path_spec, is_complete=is_complete), budget)
         else:
             steps.append(record_step(candidate, path_spec, budget))
@@ -190,7 +190,9 @@ def jitter_inputs(inputs: Array, input_columns: Array, row_count: int, rng: np.r
     return np.where(find_binary_inputs(inputs)[:, None], swapped, base + JITTER_SCALE * (first - second))
 
 
-def _generate_starts(teacher: Teacher, spec: DistillationSpec, rng: np.random.Generator) -> Iterator[Start]:
+def _generate_origins(
+    teacher: Teacher, spec: DistillationSpec, rng: np.random.Generator
+) -> Iterator[PathOrigin]:
     """Yield the folds' networks, dense and pruned in turn, and then random ones."""
     for index in count():
         if index < len(teacher.dense_weights):
@@ -199,9 +201,9 @@ def _generate_starts(teacher: Teacher, spec: DistillationSpec, rng: np.random.Ge
         else:
             weights = initialize_weights(spec.network, rng)
         mask = teacher.masks[index % len(teacher.masks)]
-        yield Start(np.where(weights == 0, 1e-9, weights) * mask)  # a weight of 0 would be inactive
+        yield PathOrigin(np.where(weights == 0, 1e-9, weights) * mask)  # a weight of 0 would be inactive
         if spec.prune and index < len(teacher.pruned_weights):
-            yield Start(teacher.pruned_weights[-1 - index], regrowth_fraction=1.0)
+            yield PathOrigin(teacher.pruned_weights[-1 - index], regrowth_fraction=1.0)
 
 
 def _embed_linear_weights(network: Network, linear_weights: Array) -> Array:
