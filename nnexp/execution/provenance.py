@@ -13,7 +13,6 @@ from nnexp.data.dataset import VERSION, Dataset
 from nnexp.data.loading import load_file
 from nnexp.data.spec import PARSING_OPTIONS, DataSpec
 from nnexp.errors import InputError
-from nnexp.plugins.versions import is_equivalent_version
 from nnexp.store import objects
 from nnexp.store.calls import Call, DataReading, FileVersion, Plan, describe_file
 from nnexp.store.files import hash_file
@@ -44,25 +43,6 @@ def build_cell_info(cell: Cell) -> CellInfo:
         protocol=cell.protocol,
         protocol_deviations=cell.protocol_deviations,
     )
-
-
-def adopt_stored_versions(experiment: Experiment, history: History) -> Experiment:
-    """Return `experiment` with each plugin's cells under the version that `history` has for the same code.
-
-    Format 1 hashed a plugin's bytes. Its runs are reused although a plugin's version now ignores comments.
-    """
-    versions = {}
-    for method_class in {type(cell.method) for cell in experiment.cells if cell.method.source is not None}:
-        name = method_class.name
-        for version, source in history.iterate_method_sources(name):
-            if is_equivalent_version(method_class, version, source):
-                versions[name] = version
-                break
-    cells = [
-        replace(cell, stored_version=versions[cell.method.name]) if cell.method.name in versions else cell
-        for cell in experiment.cells
-    ]
-    return replace(experiment, cells=cells)
 
 
 def record_call(

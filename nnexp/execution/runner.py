@@ -14,7 +14,7 @@ from nnexp.config.cells import Cell, Experiment
 from nnexp.errors import InputError, Notify, RunsFailed
 from nnexp.execution import pools, tasks
 from nnexp.execution.dispatch import Dispatcher
-from nnexp.execution.provenance import adopt_stored_versions, build_cell_info, record_call
+from nnexp.execution.provenance import build_cell_info, record_call
 from nnexp.execution.tasks import SeedRange, Task, count_runs
 from nnexp.execution.worker import CellFailure, Outcome, TaskRequest
 from nnexp.store.batches import Batch, get_batch_path, has_stored_files, read_cell
@@ -45,7 +45,7 @@ class ExperimentRunner:
         """Read the store, and write nothing."""
         self.options, self._notify = options, notify
         self.histories = {each.name: History(options.output_directory / each.name) for each in experiments}
-        self.experiments = [adopt_stored_versions(each, self.histories[each.name]) for each in experiments]
+        self.experiments = experiments
         self.computed_run_count = 0
         self._failures: dict[tuple[str, Cell], str] = {}
         self._infos = {cell: build_cell_info(cell) for each in self.experiments for cell in each.cells}

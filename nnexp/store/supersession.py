@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property
 
-from nnexp.store import format1
 from nnexp.store.call_log import CallLog
 from nnexp.store.calls import Call, DataReading, FileVersion
 from nnexp.store.files import hash_file
@@ -26,8 +25,7 @@ class CurrentState:
     def _superseded_digests(self) -> set[str | None]:
         calls = self._log.calls
         known_digests = {reading.digest for call in calls for reading in call.readings}
-        outdated_digests = format1.find_outdated_digests(self.readings, calls, self._log.directory)
-        return (known_digests - {reading.digest for reading in self.readings}) | outdated_digests
+        return known_digests - {reading.digest for reading in self.readings}
 
     def is_superseded(self, cell: CellInfo) -> bool:
         return (
