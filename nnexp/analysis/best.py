@@ -1,17 +1,31 @@
 """Each method at its best setting, selected on other rows or other seeds than it is reported on."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nnexp.analysis import summary
-from nnexp.analysis.groups import Group, Tuning, find_differing_settings, is_comparable, is_trial
+from nnexp.analysis.groups import Group, Tuning, find_differing_settings, group_cells, is_comparable, is_trial
 from nnexp.csv_output import format_setting
 from nnexp.errors import InputError, format_count
 from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS, WEIGHTS, get_metric
 from nnexp.store.stored_cell import StoredCell
 
+FIRST_EVALUATION_SEED = 10**9
 # Settings of the task and not of the optimiser. Methods are compared only where these agree.
 CONDITIONS = ("hidden", "activation", "max_epochs")
+
+
+def select_trials(cells: Sequence[StoredCell]) -> list[StoredCell]:
+    """Return the trial to evaluate for each method and data set of `cells`, by all its tuning runs."""
+    return [
+        min(trials, key=lambda cell: _compute_tuning_key(cell, _get_selection_column(part)))
+        for group in group_cells(cells)
+        if any(map(is_comparable, group.cells))
+        for part in _split_by_conditions(group)
+        for trials in _group_by_method(part.cells).values()
+        if any(map(is_trial, trials))
+    ]
 
 
 def select_best_settings(group: Group) -> Group:
@@ -34,15 +48,15 @@ def compute_selection_key(cell: StoredCell, group: Group) -> tuple[float, ...]:
     column = _get_selection_column(group)
     if column != VALIDATION_LOSS:  # the metric that selects is also reported
         cell = _filter_seed_parity(cell, 0)
+    return _compute_tuning_key(cell, column)
+
+
+def _compute_tuning_key(cell: StoredCell, column: str) -> tuple[float, ...]:
+    cell = cell.filter_runs(cell.runs["seed"] < FIRST_EVALUATION_SEED)
     loss = get_metric(column).loss_sign * summary.compute_average(cell, column)
     diverged_count = summary.count_diverged_runs(cell)
     if column == EPOCHS:
-        return (
-            loss,
-            -summary.compute_solved_percent(cell),
-            summary.compute_median(cell, ERROR),
-            diverged_count,
-        )
+        return summary.compute_expected_epochs(cell), summary.compute_median(cell, ERROR), diverged_count
     if column == ERROR:
         return loss, diverged_count
     return diverged_count, loss, summary.compute_mean_std(cell, WEIGHTS).mean
