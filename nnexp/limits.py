@@ -12,4 +12,11 @@ MAX_LAYER_COUNT = 100
 MAX_FISHER_WEIGHT_COUNT = 2_000  # the default of the `max_weights` setting
 MAX_LEVEL_COUNT = 1_000  # of one categorical column
 MAX_ENCODED_VALUE_COUNT = 200_000_000  # rows × inputs
-CURVE_SEED_COUNT = 20  # learning curves are stored for the seeds below this
+MAX_EPOCH_COUNT = 2**31 - 1
+FIRST_EVALUATION_SEED = 10**9  # of the further runs of a selected trial
+CURVE_SEED_COUNT = 20  # learning curves are stored for the first seeds, and the first evaluation seeds
+
+
+def count_curve_seeds(seeds: range) -> int:
+    """Return how many of `seeds`, from the first on, have learning curves."""
+    return min(max(CURVE_SEED_COUNT - seeds.start % FIRST_EVALUATION_SEED, 0), len(seeds))

@@ -58,6 +58,7 @@ class Experiment:
     has_overrides: bool  # an override changed its cells
     has_seed_override: bool
     warnings: tuple[str, ...]
+    evaluation_seed_count: int = 0  # further runs of each selected trial
 
     @property
     def run_count(self) -> int:

@@ -67,7 +67,7 @@ class Fits:
                 name: np.asarray(curve) if name == EPOCHS else np.asarray(curve, dtype=float)[None]
                 for name, curve in fit.curves.items()
             }
-            for fit in fits[: max(limits.CURVE_SEED_COUNT - first_seed, 0)]
+            for fit in fits[: limits.count_curve_seeds(range(first_seed, first_seed + len(fits)))]
         ]
         paths = [fit for fit in fits if fit.path is not None]
         weights = np.array([fit.weights for fit in fits], dtype=float)
@@ -123,6 +123,9 @@ class Method(BaseModel):
     name: ClassVar[str]
     version: ClassVar[str] = "1"  # changes whenever the numbers do, which retires stored runs
     source: ClassVar[bytes | None] = None  # of the plugin file that defines the method
+    # The plugin instance behind each of the settings `activation`, `initializer` and `saliency` that names
+    # one. `bind_components` sets it on an instance.
+    components: ClassVar[Mapping[str, Any]] = {}
     search_space: ClassVar[SearchSpace] = {}  # read it through `get_search_space`
 
     # Settings that only refuse input, and never change a number.
@@ -159,6 +162,11 @@ class Method(BaseModel):
         if name in self.shadowed_settings:
             return self.get_inherited_added_settings()[name]
         return getattr(self, name)
+
+    def bind_components(self, components: Mapping[str, Any]) -> Self:
+        bound = self.model_copy()
+        vars(bound)["components"] = components
+        return bound
 
     def get_input_transform(self) -> str:
         """Return the setting `input_transform`. A plugin's unrelated field of that name is ignored."""
