@@ -201,7 +201,7 @@ def test_a_workbook_skips_hidden_sheets_and_fills_merged_cells(tmp_path):
         hidden.sheet_state = "hidden"
         book.active = 1
         for cells in ("A1:D1", "A3:A5", "A6:A8", "B3:C3"):
-            book["RawTable"].merge_cells(cells)
+            book["Sheet"].merge_cells(cells)
 
     rows = [
         ["Title"],

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from conftest import format_csv
+from conftest import format_csv, read_cells
 from hypothesis import given
 from hypothesis import strategies as st
 from table_loading import format_columns, load_content
 
-from nnexp import InputError
+from nnexp import InputError, bundled
+from nnexp.data.catalog import TABLES
 from nnexp.data.columns import NumericColumn
 from nnexp.data.dataset import compute_strata
 from nnexp.data.loading import load_named
@@ -216,3 +217,22 @@ def test_bundled_data_sets_have_their_published_sizes():
         split = load_named(name).build_split(0, 0.0)
         shape = split.problem.shape
         assert (shape.input_count, shape.output_count, shape.row_count, len(split.test.labels)) == sizes
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_bundled_table_has_the_size_that_its_readme_gives(name):
+    dataset = load_named(name)
+    row = f"| `{name}` | {len(dataset.split_assignments):,} | {len(dataset.inputs)} | "
+    target = dataset.targets[0]
+    row += f"`{target.name}`" if dataset.regression else f"{len(target.levels)} classes"
+    assert row in (bundled.DATASETS / "README.md").read_text(encoding="utf-8")
+    assert not dataset.inferences.options and not dataset.inferences.dropped_columns
+
+
+def test_only_bundled_tables_take_folds_and_a_split_seed(tmp_path):
+    config = "dataset: [xor, iris, {name: wine, folds: 3}]\nmethods: [linear]"
+    xor, iris, wine = (cell.dataset for cell in read_cells(tmp_path, config, "split_seed=2"))
+    assert (xor.digest, iris.source) == (load_named("xor").digest, {"bundled": "iris", "split_seed": 2})
+    assert wine.folds == 3 and wine.digest == load_named("wine", 3, 2).digest != load_named("wine", 3).digest
+    with pytest.raises(InputError, match="folds cannot be set for 'monk1', only for: australian"):
+        read_cells(tmp_path, "dataset: {name: monk1, folds: 3}\nmethods: [linear]")

@@ -1,6 +1,6 @@
 """The `dataset` key: a name, a mapping that describes a file or a DataFrame, or a list of them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,12 @@ from typing import Any
 from nnexp.config import fields
 from nnexp.config.sweeps import Overrides
 from nnexp.config.yaml_parser import Node, from_python, normalize_key
+from nnexp.data.catalog import SPLIT_OPTIONS, TABLES
 from nnexp.data.dataset import Dataset
 from nnexp.data.in_memory import load_frame
 from nnexp.data.loading import load_file, load_named
 from nnexp.data.spec import COLUMN_LISTS, DataSpec
+from nnexp.data.text_normalization import normalize_level
 from nnexp.errors import ErrorCollector, format_suggestion
 
 _TEXT_OPTIONS = ("path", "name", "test", "split", "sheet", "encoding", "group", "time")
@@ -25,9 +27,8 @@ class DatasetEntry:
 
 def get_option_overrides(node: Node, overrides: Overrides, settings: Iterable[str]) -> dict[str, Node]:
     """Return those `overrides` that are options of a data file in `node`, and not among `settings`."""
-    if all(_get_builtin_name(_extract_frame(item)[1]) for item in node.get_items()):
-        return {}
-    options = DataSpec.model_fields.keys() - {"name", *settings}
+    names = [_get_builtin_name(_extract_frame(item)[1]) for item in node.get_items()]
+    options = {option for name in names for option in _list_options(name)} - {"name", *settings}
     return {key: value.unwrap_single_item() for key, value in overrides.items() if key in options}
 
 
@@ -51,12 +52,13 @@ def read_datasets(
             continue
         with errors.collect_errors():
             frame, item = _extract_frame(item)
-            source = _get_builtin_name(item) or _read_spec(item, overrides)
+            name = _get_builtin_name(item)
+            spec = _read_spec(item, name, overrides)
             with errors.collect_errors(f"{item.location}: dataset"):
-                if isinstance(source, str):
-                    dataset = load_named(source)
+                if name:
+                    dataset = load_named(name, spec.folds, spec.split_seed)
                 else:
-                    dataset = load_file(source, directory) if frame is None else load_frame(frame, source)
+                    dataset = load_file(spec, directory) if frame is None else load_frame(frame, spec)
                 _ = dataset.info  # rejects data that is too large to encode
                 entries.append(DatasetEntry(dataset, settings.value))
     return entries
@@ -77,17 +79,24 @@ def _extract_frame(item: Node) -> tuple[Any, Node]:
 def _get_builtin_name(item: Node) -> str | None:
     """Return the name of a bundled or generated data set, or None where `item` describes a file."""
     if isinstance(item.value, dict):
-        if set(map(normalize_key, item.value)) - {"settings"} != {"name"}:
+        if set(map(normalize_key, item.value)) - {"settings", *SPLIT_OPTIONS} != {"name"}:
             return None
         item = item.get_child("name") or item
     return item.text or item.format_value()
 
 
-def _read_spec(node: Node, overrides: dict[str, Node]) -> DataSpec:
+def _list_options(builtin_name: str | None) -> Collection[str]:
+    if builtin_name is None:
+        return DataSpec.model_fields
+    return SPLIT_OPTIONS if normalize_level(builtin_name) in TABLES else ()
+
+
+def _read_spec(node: Node, builtin_name: str | None, overrides: dict[str, Node]) -> DataSpec:
     model_fields, errors = DataSpec.model_fields, ErrorCollector()
     given: dict[str, Node] = {}
-    values: dict[str, Any] = {}
-    for key, value in (node.value | overrides).items():
+    values: dict[str, Any] = {"path": builtin_name} if builtin_name else {}
+    overrides = {key: value for key, value in overrides.items() if key in _list_options(builtin_name)}
+    for key, value in ((node.value if isinstance(node.value, dict) else {}) | overrides).items():
         if (option := fields.match_name(key, model_fields)) is None:
             if normalize_key(key) != "settings":
                 remedy = format_suggestion(key, [*model_fields, "settings"])

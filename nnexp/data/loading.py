@@ -8,6 +8,7 @@ import numpy as np
 
 from nnexp import bundled
 from nnexp.data import generated
+from nnexp.data.catalog import BUNDLED, TABLES
 from nnexp.data.columns import CategoricalColumn, Column
 from nnexp.data.dataset import TEST, TRAIN, Dataset, Inferences
 from nnexp.data.inference import roles
@@ -17,7 +18,7 @@ from nnexp.data.readers import read_sheet, strip_compression_suffix
 from nnexp.data.readers.header import LayoutHints
 from nnexp.data.readers.raw_table import RawTable, concatenate_sheets, get_matching_cells, reject_totals_row
 from nnexp.data.schema import Schema
-from nnexp.data.spec import BUNDLED, PARSING_OPTIONS, SPLITS, DataSpec
+from nnexp.data.spec import PARSING_OPTIONS, SPLITS, DataSpec
 from nnexp.data.splitting.partitioning import (
     draw_split_assignments,
     find_row_structure,
@@ -33,11 +34,17 @@ from nnexp.errors import InputError, format_count, format_list, format_suggestio
 from nnexp.network import Array
 
 
-def load_named(name: str) -> Dataset:
+def load_named(name: str, folds: int | None = None, split_seed: int = 0) -> Dataset:
+    """Return a bundled or generated data set. Only one of `TABLES` takes `folds` and `split_seed`."""
     key = normalize_level(name)
+    options = {option: value for option, value in (("folds", folds), ("split_seed", split_seed)) if value}
+    if options and key not in TABLES:
+        raise InputError(
+            f"{' and '.join(options)} cannot be set for '{name}', only for: {format_list(TABLES, 30)}."
+        )
     if key in BUNDLED:
-        dataset = load_file(DataSpec.model_validate(BUNDLED[key] | {"name": key}), bundled.DATASETS)
-        return replace(dataset, source={"bundled": key}, spec=None)
+        dataset = load_file(DataSpec.model_validate(BUNDLED[key] | options | {"name": key}), bundled.DATASETS)
+        return replace(dataset, source={"bundled": key, **options}, spec=None)
     if generated_dataset := generated.generate_dataset(key):
         return generated_dataset
     if Path(name).suffix:

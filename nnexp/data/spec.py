@@ -1,4 +1,4 @@
-"""How a config describes a data set, and the bundled ones, which are described in the same way."""
+"""How a config describes a data set."""
 
 from typing import Literal
 
@@ -46,32 +46,3 @@ SPLITS = ("test", "test_fraction", "folds", "split")  # at most one may be given
 # These only parse a file. Changing one corrects every variant of its data set, and creates none.
 PARSING_OPTIONS = {"header", "decimal", "encoding", "day_first"}
 TEST_FRACTION = 0.25
-
-
-def _build_monk_spec(number: int) -> dict[str, object]:
-    return {
-        "path": f"monk{number}_train.csv",
-        "test": f"monk{number}_test.csv",
-        "target": ["class"],
-        "ignore": ["id"],
-        "categorical": ["a1", "a2", "a3", "a4", "a5", "a6"],
-    }
-
-
-def _build_glass_spec(partition: int, large: bool) -> dict[str, object]:
-    return {
-        "path": "glass.csv",
-        "target": ["type"],
-        "task": "classification",
-        "ignore": ["id", *(f"partition{other}" for other in (1, 2, 3) if other != partition)],
-        "split": f"partition{partition}",
-        "train_on_validation": large,
-        "scale": "minmax",
-    }
-
-
-BUNDLED = {f"monk{number}": _build_monk_spec(number) for number in (1, 2, 3)} | {
-    f"glass{partition if partition > 1 else ''}_{size}": _build_glass_spec(partition, size == "l")
-    for partition in (1, 2, 3)
-    for size in "sl"
-}
