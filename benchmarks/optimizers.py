@@ -15,10 +15,10 @@ from nnexp.config.defaults import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.network import Array, append_bias_row, predict_class_indices
-from nnexp.trainers.iterative import UpdateRule
 from nnexp.trainers.kernels.batches import shuffle_runs
 from nnexp.trainers.optimizers.adaptive import Adam, Rprop
 from nnexp.trainers.optimizers.backprop import Backprop
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 
 PATIENCE = 20
 BRIEF_EPOCH_COUNT = 15

@@ -5,14 +5,15 @@ network with `shortcuts` appends an (output_count, input_count) matrix of input-
 Weights have shape (run_count, weight_count), and activations (run_count, unit_count, row_count).
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from nnexp.activations import apply_activation, compute_derivative
+from nnexp.activations import ACTIVATIONS, Activation, compute_network_outputs
+from nnexp.errors import InputError
 
 Array = np.ndarray
 
@@ -22,9 +23,19 @@ BLOCK_VALUE_COUNT = 32_768  # activations that one run holds at a time, so that 
 @dataclass(frozen=True)
 class Network:
     sizes: tuple[int, ...]  # unit counts of the inputs, the hidden layers and the outputs
-    activation: str  # logistic, tanh or relu
+    activation: str  # of the hidden units: a key of ACTIVATIONS, or a plugin's name
     output: str  # logistic, softmax or linear
     shortcuts: bool = False  # direct input-to-output weights; requires a hidden layer
+    plugin_activation: Activation | None = field(default=None, compare=False)  # None in a stored network
+
+    def get_activation(self) -> Activation:
+        """Return the hidden activation. Raise if it is a plugin's and that plugin is not loaded."""
+        if activation := self.plugin_activation or ACTIVATIONS.get(self.activation):
+            return activation
+        raise InputError(
+            f"this network cannot predict: its activation '{self.activation}' comes from a plugin, and a "
+            f"stored network holds no code. The built-in activations are {', '.join(ACTIVATIONS)}."
+        )
 
     @cached_property
     def layer_weight_count(self) -> int:
@@ -66,26 +77,29 @@ class Network:
         shape = (*weights.shape[:-1], self.sizes[-1], self.sizes[0])
         return weights[..., self.layer_weight_count :].reshape(shape)
 
-    def forward(self, weights: Array, inputs: Array) -> tuple[list[Array], Array]:
-        """Return the input of each layer, with its bias row, and the net input of the output layer."""
+    def forward(
+        self, weights: Array, inputs: Array, activate: Callable[[Array], None] | None = None
+    ) -> tuple[list[Array], Array]:
+        """Return the input of each layer, with its bias row, and the net input of the output layer.
+
+        `activate` replaces the hidden activation. It overwrites a contiguous array of net inputs.
+        """
         *hidden_layers, output_layer = self.layers(weights)
         layer_inputs = [inputs]
         for layer in hidden_layers:
             outputs = np.empty((len(weights), layer.shape[1] + 1, inputs.shape[-1]))
+            net = np.matmul(layer, layer_inputs[-1], out=outputs[:, :-1])
+            if activate:
+                outputs[:, -1] = 0.0
+                activate(outputs)
+            else:
+                net[:] = self.get_activation().compute_output(net)
             outputs[:, -1] = 1.0
-            self.activate_hidden(np.matmul(layer, layer_inputs[-1], out=outputs[:, :-1]))
             layer_inputs.append(outputs)
         net = output_layer @ layer_inputs[-1]
         if self.shortcuts:
             net += self.get_shortcut_weights(weights) @ inputs[..., :-1, :]
         return layer_inputs, net
-
-    def activate_hidden(self, net: Array) -> None:
-        apply_activation(self.activation, net)
-
-    def backpropagate_activation(self, delta: Array, output: Array) -> None:
-        """Multiply `delta` in place by the derivative of the hidden activation at `output`."""
-        delta *= compute_derivative(self.activation, output)
 
     def iterate_blocks(self, row_count: int) -> Iterator[slice]:
         step = self.block_row_count
@@ -95,7 +109,9 @@ class Network:
         """Return outputs (run_count, output_count, row_count) for `inputs` (input_count + 1, row_count)."""
         outputs = np.empty((len(weights), self.sizes[-1], inputs.shape[-1]))
         for block in self.iterate_blocks(inputs.shape[-1]):
-            outputs[..., block] = apply_activation(self.output, self.forward(weights, inputs[:, block])[1])
+            outputs[..., block] = compute_network_outputs(
+                self.output, self.forward(weights, inputs[:, block])[1]
+            )
         return outputs
 
     def find_used_inputs(self, weights: Array) -> Array:

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.plugins import registry
-from nnexp.trainers.iterative import UpdateRule
 from nnexp.trainers.kernels.batches import shuffle_runs
 from nnexp.trainers.optimizers import training
 from nnexp.trainers.optimizers.backprop import Backprop, SlopeBackprop
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 
 FUNCTIONS = {
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
@@ -237,7 +237,6 @@ def test_a_fixed_slope_is_a_change_of_rate_and_weights(slope):
 def test_blas_with_compiled_activations_agrees_with_the_kernels(activation):
     method = Backprop(hidden=[37, 5], activation=activation, reduction="mean", max_epochs=4, target_error=0)
     problem = make_problem(1237)
-    assert type(method.create_monitor(problem, range(1)).objective.network).__name__ == "LargeNetwork"
     *all_fits, expected = fit_with_every_driver(method, problem, range(3))
     for fits in all_fits:
         assert_fits_close(fits, expected, 1e-11)

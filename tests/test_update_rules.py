@@ -11,10 +11,10 @@ from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Rows
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
-from nnexp.trainers.iterative import UpdateRule
 from nnexp.trainers.objective import compute_validation_loss
 from nnexp.trainers.optimizers.adaptive import Adam, Rprop
 from nnexp.trainers.optimizers.backprop import Backprop
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 
 XOR = load_named("xor").build_split(0, 0.0).problem
 
@@ -242,18 +242,3 @@ def test_the_error_of_a_regression_is_in_the_units_of_the_target(tmp_path, scale
     runs = nnexp.run(config | {"methods": ["bp", "adam"], "target_error": 3600}, jobs=1, out=tmp_path)
     assert set(runs.status) == {"converged"} and runs.epochs.min() > 3
     np.testing.assert_allclose(runs.error, runs.train_rmse**2)
-
-
-@pytest.mark.parametrize(
-    ("settings", "row_count", "regression", "revision"),
-    [
-        ({}, 5000, False, 0),
-        ({"hidden": [100]}, 500, False, 0),
-        ({"hidden": [100]}, 5000, False, 1),
-        ({"batch_size": 10}, 500, False, 1),
-        ({"validation_fraction": 0.1}, 500, False, 1),
-        ({}, 500, True, 1),
-    ],
-)
-def test_only_bp_cells_whose_numbers_changed_have_a_new_revision(settings, row_count, regression, revision):
-    assert Backprop(**settings).get_revision(DatasetInfo(20, 1, row_count, regression, False)) == revision

@@ -10,14 +10,13 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from nnexp.activations import HiddenActivation, OutputActivation
+from nnexp.activations import OutputActivation
 from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.network import Array
-from nnexp.trainers.initializers import Initializer, initialize_weights
+from nnexp.trainers.initializers import INITIALIZERS
 from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.method import CostEstimate, Fits, NetworkMethod, get_canonical_output
 from nnexp.trainers.monitor import Monitor
-from nnexp.trainers.objective import load_activation_kernels
 from nnexp.trainers.optimizers import training
 from nnexp.trainers.spec import CellRuns, Layout, StepRule, TrainingSpec
 from nnexp.trainers.stopping import ErrorMeasure
@@ -31,12 +30,12 @@ class Iterative(NetworkMethod):
 
     added_settings: ClassVar[dict[str, Any]] = {"initializer": "uniform"}
 
-    activation: HiddenActivation = Field("logistic", description="of the hidden units")
+    activation: str = Field("logistic", description="of the hidden units")
     loss: Literal["squared_error", "cross_entropy"] = Field("squared_error", description="what is minimised")
     output: OutputActivation = Field("logistic", description="of the output units")
     reduction: Literal["sum", "mean"] = Field("sum", description="of the loss over rows")
     weight_decay: float = Field(0.0, ge=0, description="adds ½ · decay · ‖w‖² to the loss")
-    initializer: Initializer = Field("uniform", description="how the initial weights are drawn")
+    initializer: str = Field("uniform", description="how the initial weights are drawn")
     init_range: float = Field(0.3, ge=0, description="uniform initial weights are within ± this")
     initial_weights: list[list[list[float]]] | None = Field(
         None, description="per layer, a row per unit, bias last"
@@ -86,7 +85,6 @@ class Iterative(NetworkMethod):
         return self.output
 
     def load_kernels(self, shape: DatasetInfo) -> None:
-        load_activation_kernels(self.network(shape), shape.row_count)
         training.load_monitor_kernel()
 
     def estimate_cost(self, shape: DatasetInfo) -> CostEstimate:
@@ -100,8 +98,8 @@ class Iterative(NetworkMethod):
         if self.initial_weights is not None:
             weights = np.concatenate([np.ravel(layer) for layer in self.initial_weights])
             return np.tile(weights, (len(seeds), 1))
-        initializer = self.get_shared_setting("initializer")
-        return initialize_weights(self.network(shape), initializer, self.init_range, seeds)
+        initializer = self.components.get("initializer") or INITIALIZERS[self.initializer]
+        return initializer.draw_weights(self.network(shape), self.init_range, seeds)
 
     def build_spec(self, shape: DatasetInfo) -> TrainingSpec:
         return TrainingSpec(
@@ -132,7 +130,7 @@ def get_file_defaults(shape: DatasetInfo) -> dict[str, Any]:
 class UpdateRule(Iterative):
     """A method that is given by its `step`."""
 
-    version = "2"
+    version = "3"
 
     # True lets `step` take many runs at once, as arrays (run_count, weight_count). That is faster, and
     # correct as long as the rule never sums or compares across an array.
@@ -163,7 +161,7 @@ class UpdateRule(Iterative):
 
     def load_kernels(self, shape: DatasetInfo) -> None:
         layout = self.choose_layout(shape)
-        training.load_kernels(self.build_spec(shape), self.build_step_rule(), layout, shape.row_count)
+        training.load_kernels(self.build_spec(shape), self.build_step_rule(), layout)
 
     def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
         return _train_cells(problem, [(self, seeds)])[0]

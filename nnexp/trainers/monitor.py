@@ -5,9 +5,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from nnexp.activations import apply_activation
+from nnexp.activations import compute_network_outputs
 from nnexp.data.problem import Problem
-from nnexp.limits import CURVE_SEED_COUNT
+from nnexp.limits import count_curve_seeds
 from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS, WEIGHTS
 from nnexp.network import Array
 from nnexp.status import RUNNING
@@ -35,7 +35,9 @@ class Monitor:
         runs["target_error"] = self.expand_cell_values([cell.spec.target_error for cell in cells])
         runs["max_epochs"] = self.expand_cell_values([cell.spec.max_epochs for cell in cells])
         runs["patience"] = self.expand_cell_values([min(cell.spec.patience, MAX_PATIENCE) for cell in cells])
-        has_curve = self.seeds < CURVE_SEED_COUNT
+        has_curve = np.concatenate(
+            [np.arange(len(cell.seeds)) < count_curve_seeds(cell.seeds) for cell in cells]
+        )
         runs["curve_index"] = np.where(has_curve, has_curve.cumsum() - 1, -1)
         runs["cell_index"], runs["best_loss"] = self.cell_indices, np.inf
 
@@ -109,7 +111,7 @@ class Monitor:
         if spec.trace_row:
             weights = np.ascontiguousarray(slopes.get_weights(spec, parameters)).reshape(-1, network.size)
             values, net = network.forward(weights, self.problem.train.inputs[:, [spec.trace_row - 1]])
-            outputs = [*(layer[:, :-1] for layer in values[1:]), apply_activation(network.output, net)]
+            outputs = [*(layer[:, :-1] for layer in values[1:]), compute_network_outputs(network.output, net)]
             curves["outputs"] = np.concatenate(outputs, axis=1).reshape(*points.shape[:2], -1)
         if spec.has_slopes:
             curves["slopes"] = slopes.compute_mean_slopes(network, parameters)

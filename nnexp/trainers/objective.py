@@ -5,32 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnexp.activations import apply_activation, compute_derivative
+from nnexp.activations import compute_network_outputs
 from nnexp.data.problem import Problem, Rows
 from nnexp.network import Array, Network
 from nnexp.trainers import stopping
 from nnexp.trainers.spec import TrainingSpec
 from nnexp.trainers.stopping import ErrorMeasure
-
-MIN_COMPILED_ACTIVATION_COUNT = 50_000  # outputs of hidden units in one epoch
-
-
-class LargeNetwork(Network):
-    """The same network with compiled activations, which pay off on many rows."""
-
-    def activate_hidden(self, net: Array) -> None:
-        from nnexp.trainers.kernels import activations, elementwise
-
-        for run in net:
-            elementwise.activate_row(activations.KINDS.index(self.activation), run.reshape(-1))
-
-    def backpropagate_activation(self, delta: Array, output: Array) -> None:
-        from nnexp.trainers.kernels import activations, elementwise
-
-        for run_delta, run_output in zip(delta, output, strict=True):
-            elementwise.scale_row(
-                activations.KINDS.index(self.activation), run_delta.reshape(-1), run_output.reshape(-1)
-            )
 
 
 class Evaluation(NamedTuple):
@@ -61,22 +41,28 @@ class Objective:
         )
         error, loss, gradient = np.zeros(len(weights)), np.zeros(len(weights)), np.zeros_like(weights)
         layers, layer_gradients = network.layers(weights), network.layers(gradient)
+        derivatives: list[Array] = []  # of the hidden layers that the backward pass has yet to visit
+
+        def activate(net: Array) -> None:
+            derivatives.append(network.get_activation().compute_derivative(net))
+            net[:] = network.get_activation().compute_output(net)
+
         for block in network.iterate_blocks(row_count):
-            values, net = network.forward(weights, inputs[..., block])
+            values, net = network.forward(weights, inputs[..., block], activate)
             if value:
                 loss += self._compute_loss(net, targets[..., block])
-            outputs = apply_activation(network.output, net)
+            outputs = compute_network_outputs(network.output, net)
             delta = outputs - targets[..., block]
             error = self._reduce_residuals(reduction_kind, delta, error)
             if network.output == "logistic" and not self.cross_entropy:
-                delta *= compute_derivative("logistic", outputs)
+                delta *= outputs * (1.0 - outputs)
             for index in reversed(range(len(layers))):
                 layer_gradients[index] += delta @ values[index].mT
                 if index:
                     transposed = layers[index][..., :-1].mT
                     # BLAS is slow at rank one.
                     delta = transposed * delta if transposed.shape[-1] == 1 else transposed @ delta
-                    network.backpropagate_activation(delta, values[index][:, :-1])
+                    delta *= derivatives.pop()[:, :-1]
         if self.mean:
             gradient /= row_count
             loss /= row_count
@@ -93,7 +79,9 @@ class Objective:
 
     def _compute_loss(self, net: Array, targets: Array) -> Array:
         if not self.cross_entropy:
-            return 0.5 * _sum_per_run((apply_activation(self.network.output, net.copy()) - targets) ** 2)
+            return 0.5 * _sum_per_run(
+                (compute_network_outputs(self.network.output, net.copy()) - targets) ** 2
+            )
         if self.network.output == "logistic":
             return _sum_per_run(np.maximum(net, 0) + np.log1p(np.exp(-np.abs(net))) - targets * net)
         net = net - net.max(axis=1, keepdims=True)
@@ -101,7 +89,7 @@ class Objective:
 
 
 def build_objective(spec: TrainingSpec, problem: Problem) -> Objective:
-    network, scales = _build_training_network(spec.network, len(problem.train)), get_target_scales(problem)
+    network, scales = spec.network, get_target_scales(problem)
     return Objective(network, spec.cross_entropy, spec.mean, spec.weight_decay, spec.error_measure, scales)
 
 
@@ -109,18 +97,6 @@ def get_target_scales(problem: Problem) -> Array:
     if problem.target_scales is None:
         return np.ones(len(problem.train.targets))
     return np.array(problem.target_scales, float)
-
-
-def load_activation_kernels(network: Network, row_count: int) -> None:
-    network, unit = _build_training_network(network, row_count), np.zeros((1, 1, 1))
-    network.activate_hidden(unit)
-    network.backpropagate_activation(unit, unit)
-
-
-def _build_training_network(network: Network, row_count: int) -> Network:
-    """The choice depends only on the cell, since the two classes differ in the last bits."""
-    is_large = row_count * sum(network.sizes[1:-1]) >= MIN_COMPILED_ACTIVATION_COUNT
-    return LargeNetwork(network.sizes, network.activation, network.output) if is_large else network
 
 
 def compute_validation_loss(network: Network, weights: Array, rows: Rows, regression: bool) -> Array:

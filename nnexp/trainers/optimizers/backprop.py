@@ -10,9 +10,8 @@ from nnexp.data.problem import DatasetInfo
 from nnexp.network import Array
 from nnexp.trainers.iterative import BuiltInUpdateRule, get_file_defaults
 from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
-from nnexp.trainers.optimizers import training
 from nnexp.trainers.search_space import SearchSpace
-from nnexp.trainers.spec import Layout, TrainingSpec
+from nnexp.trainers.spec import TrainingSpec
 
 
 class Backprop(BuiltInUpdateRule):
@@ -24,7 +23,6 @@ class Backprop(BuiltInUpdateRule):
     """
 
     name = "bp"
-    version = "1"
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": {"log_uniform": [0.02, 20]},
         "momentum": {"uniform": [0, 0.99]},
@@ -41,26 +39,6 @@ class Backprop(BuiltInUpdateRule):
 
     def build_rule(self) -> BuiltInRule:
         return BuiltInRule(MOMENTUM, (self.learning_rate, self.momentum, 0.0, 0.0, 0.0))
-
-    def get_revision(self, shape: DatasetInfo) -> int:
-        # A fold may have one row more than `shape`.
-        return int(self._get_released_layout(shape, shape.row_count + 1) is None)
-
-    def choose_layout(self, shape: DatasetInfo) -> Layout:
-        return self._get_released_layout(shape, shape.row_count) or super().choose_layout(shape)
-
-    def _get_released_layout(self, shape: DatasetInfo, row_count: int) -> Layout | None:
-        """Return the layout in which this cell keeps the bits of revision 0, or None for revision 1.
-
-        The replications are of revision 0: full-batch classification without validation.
-        """
-        if 0 < self.batch_size < row_count or self.validation_fraction or shape.regression:
-            return None
-        weight_count = self.network(shape).size
-        if weight_count <= training.MAX_RUN_LAYOUT_WEIGHT_COUNT:
-            return "runs"
-        is_long = row_count >= training.MIN_ROW_LAYOUT_ROW_COUNT
-        return None if is_long and weight_count <= training.MAX_ROW_LAYOUT_WEIGHT_COUNT else "blas"
 
 
 class SlopeBackprop(Backprop):

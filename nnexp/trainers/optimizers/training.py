@@ -16,7 +16,6 @@ from nnexp.trainers import progress
 from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
 from nnexp.trainers.method import CostEstimate, Fits
 from nnexp.trainers.monitor import MAX_SNAPSHOT_WEIGHT_COUNT, Monitor
-from nnexp.trainers.objective import load_activation_kernels
 from nnexp.trainers.optimizers.context import SingleRunRequired
 from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE, CellRuns, Layout, StepRule, TrainingSpec
 from nnexp.trainers.stopping import CURVE_POINT_COUNT
@@ -86,10 +85,8 @@ def estimate_cost(spec: TrainingSpec, rule: StepRule, layout: Layout, shape: Dat
     return CostEstimate(spec.max_epochs * epoch_seconds + snapshot_seconds, parallel_run_count)
 
 
-def load_kernels(spec: TrainingSpec, rule: StepRule, layout: Layout, row_count: int) -> None:
+def load_kernels(spec: TrainingSpec, rule: StepRule, layout: Layout) -> None:
     """Load or compile the kernels that this cell calls, and no others."""
-    if layout == "blas":
-        load_activation_kernels(spec.network, row_count)
     _train_warmup_problem(layout, min(spec.batch_size, MAX_SMALL_BATCH_SIZE + 1), rule.built_in is not None)
 
 
