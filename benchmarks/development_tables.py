@@ -31,3 +31,17 @@ REGRESSION = (
     Table("modeldata", "concrete", "compressive_strength"),
     Table("modeldata", "Sacramento", "price", ("city", "zip")),
 )
+
+_LARGE_NAMES = {
+    "ames", "credit_data", "diamonds", "magic", "mlc_churn", "phoneme", "satimage", "spambase", "Wage",
+}  # fmt: skip
+
+LARGE_CLASSIFICATION = (
+    *(table for table in CLASSIFICATION if table.name in _LARGE_NAMES),
+    Table("keel", "penbased", ""),
+)
+
+LARGE_REGRESSION = (
+    *(table for table in REGRESSION if table.name in _LARGE_NAMES),
+    Table("mosaicData", "Births", "births", ("date",)),
+)
