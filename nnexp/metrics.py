@@ -49,10 +49,14 @@ class Metric:
 
 
 def compute_probabilities(outputs: Array) -> Array:
-    """Return class probabilities (..., class_count, row_count): `outputs`, clipped and normalised."""
+    """Return class probabilities (..., class_count, row_count): `outputs`, clipped and normalised.
+
+    They have no floor above 0, which would tie the rows of a confident network.
+    """
     if outputs.shape[-2] == 1:
         outputs = np.concatenate([1 - outputs, outputs], axis=-2)
-    clipped = outputs.clip(MIN_PROBABILITY, 1)
+    clipped = outputs.clip(0, 1)
+    clipped += ~clipped.any(axis=-2, keepdims=True)  # uniform if no output is positive
     return clipped / clipped.sum(axis=-2, keepdims=True)
 
 
@@ -75,9 +79,8 @@ def _compute_log_loss(outputs: Array, labels: Array) -> Array:
     if outputs.shape[1] == 1:  # the common case, without an array for both classes
         likelihoods = np.abs((labels == 0) - outputs[:, 0].clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY))
     else:
-        likelihoods = compute_probabilities(outputs)[
-            :, labels.clip(0, outputs.shape[1] - 1), np.arange(len(labels))
-        ]
+        probabilities = compute_probabilities(np.maximum(outputs, MIN_PROBABILITY))
+        likelihoods = probabilities[:, labels.clip(0, outputs.shape[1] - 1), np.arange(len(labels))]
     # A class that the training rows lack has no output.
     likelihoods[:, (labels < 0) | (labels >= max(outputs.shape[1], 2))] = MIN_PROBABILITY
     # C order keeps each run's values contiguous, so that their sum does not depend on the run count.
@@ -228,12 +231,13 @@ def get_description(column: str, value: str = "") -> str:
     """Return `column` in words, such as `test accuracy (%)`, or with a `value`: `test accuracy 43.4%`."""
     metric = get_metric(column)
     suffix = ("%" if value else " (%)") if metric.number_format == "percent" else ""
-    return _fill_template(metric.description, column) + f" {value}" * bool(value) + suffix
+    return _fill_template(metric.description, column) + (f" {value}" if value else "") + suffix
 
 
 def _fill_template(template: str, column: str) -> str:
     partition, target = get_partition(column) or "", get_target_name(column)
-    return template.format(partition=partition, Partition=partition.title()) + f" of {target}" * bool(target)
+    text = template.format(partition=partition, Partition=partition.title())
+    return f"{text} of {target}" if target else text
 
 
 def list_published_columns() -> list[str]:

@@ -5,6 +5,7 @@ import pytest
 from conftest import format_csv, make_plant_table, read_cells
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 from sklearn import metrics as reference
 
 from nnexp.metrics import compute_scores, list_scores
@@ -34,6 +35,16 @@ def test_classification_scores_with_tied_outputs(seed, class_count):
         "log_loss": reference.log_loss(labels, run),
     }
     assert {name: values[1] for name, values in scores.items()} == pytest.approx(expected)
+
+
+def test_auc_ranks_the_small_probabilities_of_a_confident_network():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=300)
+    probabilities = softmax(40 * (rng.normal(size=(300, 4)) + np.eye(4)[labels]), axis=1)
+    expected = reference.roc_auc_score(labels, probabilities, multi_class="ovr")
+    assert score_outputs("classification", probabilities.T[None], labels)["auc"][0] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_regression_scores_of_two_targets():
