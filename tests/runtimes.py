@@ -23,8 +23,11 @@ def run_c_program(directory, *sources, language="c", stdin=b""):
     return subprocess.run([directory / "program"], input=stdin, capture_output=True, check=True).stdout
 
 
-def predict_with_c(directory, raw_by_name, language="c"):
-    """Return the outputs (row_count, output_count) of each `NAME.h` for its raw (input_count, row_count)."""
+def predict_with_c(directory, raw_by_name, language="c", classifier_names=()):
+    """Return the outputs (row_count, output_count) of each `NAME.h` for its raw (input_count, row_count).
+
+    Each of `classifier_names` has the result of `NAME_classify` as a further column.
+    """
     includes = "".join(f'#include "{name}.h"\n' for name in raw_by_name)
     loops = "".join(
         f"""for (row = 0; row < {raw.shape[1]}; row++) {{
@@ -32,6 +35,7 @@ def predict_with_c(directory, raw_by_name, language="c"):
             if (fread(inputs, sizeof(float), {name.upper()}_INPUT_COUNT, stdin) != {len(raw)}) return 1;
             {name}_predict(inputs, outputs);
             for (size_t i = 0; i < {name.upper()}_OUTPUT_COUNT; i++) printf("%.9g ", (double)outputs[i]);
+            {f'printf("%d ", {name}_classify(inputs));' if name in classifier_names else ""}
         }}
         puts("");"""
         for name, raw in raw_by_name.items()

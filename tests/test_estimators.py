@@ -83,6 +83,12 @@ def test_predict_command_agrees_with_the_estimator(exported):
     assert loaded.predict(frame[frame.columns[::-1]]).tolist() == estimator.predict(frame).tolist()
 
 
+def test_the_model_takes_a_polars_frame(exported):
+    estimator, frame, _, _ = exported
+    polars_frame = pytest.importorskip("polars").from_pandas(frame)
+    assert estimator.model_.predict(polars_frame).tolist() == estimator.predict(frame).tolist()
+
+
 def test_onnxruntime_agrees_with_the_estimator(exported):
     _, frame, expected, directory = exported
     columns = frame.astype(object).where(frame.notna(), None)

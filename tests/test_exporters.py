@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from runtimes import predict_with_c, predict_with_onnxruntime, run_c_program
 
+from nnexp import load_model
 from nnexp.data.columns import NumericColumn
 from nnexp.data.encoding import build_encoder, fit_encoder
 from nnexp.data.input_transform import AsinhTransform
@@ -57,6 +59,10 @@ CASES = {
     "sparse": ("values", Network((7, 5, 4, 2), "logistic", "linear", True), 0.2),
     "linear": ("two", Network((7, 1), "tanh", "logistic"), 1.0),
     "constant": ("two", Network((7, 3, 1), "tanh", "logistic"), 0.0),
+    "gelu": ("three", Network((7, 4, 3, 3), "gelu", "softmax"), 0.8),
+    "silu": ("values", Network((7, 4, 2), "silu", "linear", True), 0.8),
+    "softsign": ("two", Network((7, 4, 1), "softsign", "logistic"), 0.8),
+    "sine": ("values", Network((7, 4, 2), "sine", "linear"), 0.8),
 }
 
 
@@ -96,6 +102,10 @@ def compute_expected(task, network, weights, columns):
         "tanh": np.tanh,
         "relu": lambda net: net.clip(0),
         "logistic": lambda net: 1 / (1 + np.exp(-net)),
+        "gelu": lambda net: net / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (net + 0.044715 * net**3))),
+        "silu": lambda net: net / (1 + np.exp(-net)),
+        "softsign": lambda net: net / (1 + np.abs(net)),
+        "sine": np.sin,
         "linear": lambda net: net,
         "softmax": lambda net: np.exp(net) / np.exp(net).sum(axis=0),
     }
@@ -106,7 +116,7 @@ def compute_expected(task, network, weights, columns):
     outputs = functions[network.output](net + shortcut_net).T
     if task == "values":
         return outputs * [3, 0.5] + [10, -1]
-    scores = (np.hstack([1 - outputs, outputs]) if task == "two" else outputs).clip(1e-12, 1)
+    scores = (np.hstack([1 - outputs, outputs]) if task == "two" else outputs).clip(1e-300, 1)
     return scores / scores.sum(axis=1, keepdims=True)
 
 
@@ -167,6 +177,64 @@ def test_headers_in_one_program_predict_the_expected_values(cases, language, tmp
     actual = predict_with_c(tmp_path, {name: raw for name, (_, raw, _) in cases.items()}, language)
     for name, (_, _, expected) in cases.items():
         np.testing.assert_allclose(actual[name], expected, atol=2e-5, err_msg=name)
+
+
+def test_headers_agree_with_python_up_to_the_largest_float_and_reject_infinity(tmp_path):
+    generator, models = np.random.default_rng(2), {}
+    inputs = [make_number("a", 1, 0.01), make_number("b", -5, 0.3), make_number("c", 0, 40)]
+    inputs.append(make_number("d", asinh={"center": 3.0, "width": 0.01}))
+    for activation in ("tanh", "logistic", "relu", "gelu", "silu", "softsign"):
+        for task, network in (
+            ("three", Network((4, 4, 3, 3), activation, "softmax", activation == "tanh")),
+            ("two", Network((4, 4, 1), activation, "logistic")),
+        ):
+            name, weights = f"{activation}_{task}", generator.normal(size=network.size)
+            models[name] = make_model(network, weights, inputs, TARGETS[task])
+            write_model(models[name], tmp_path / f"{name}.h")
+    raw = generator.choice([3.4e38, -3.4e38, 3e38, -1e38, 1e30, 1, -5], (4, 200))
+    raw[0, 0], raw[3, 1] = np.inf, -np.inf
+    actual = predict_with_c(tmp_path, dict.fromkeys(models, raw), classifier_names=models)
+    for name, model in models.items():
+        assert np.isnan(actual[name][:2, :-1]).all() and (actual[name][:2, -1] == -1).all()
+        outputs = model.compute_outputs(raw[:, 2:])
+        expected = np.vstack([model.compute_probabilities(outputs), model.select_classes(outputs)]).T
+        np.testing.assert_allclose(actual[name][2:], expected, atol=1e-4, err_msg=name)
+
+
+def test_every_format_applies_the_threshold_and_the_lower_bound(tmp_path):
+    x, column = np.linspace(-3, 3, 24), make_number("x")
+    targets = [make_number("y", range=[0, 9]), make_number("z", range=[-0.1, 9])]
+    classifier = make_model(Network((1, 1), "tanh", "logistic"), [1, 0], [column], TARGETS["two"])
+    models = {
+        "one": classifier.apply_threshold(0.2),
+        "two": make_model(
+            Network((1, 2), "tanh", "softmax"), [0, 0, 1, 0], [column], TARGETS["two"]
+        ).apply_threshold(0.2),
+        "values": make_model(Network((1, 2), "tanh", "linear"), [1, 0, 1, 0], [column], targets),
+    }
+    for name, model in models.items():
+        for suffix in ("json", "onnx", "h"):
+            write_model(model, tmp_path / f"{name}.{suffix}")
+    c_outputs = predict_with_c(tmp_path, dict.fromkeys(models, x[None]), classifier_names=("one", "two"))
+    for name in models:
+        predictions = load_model(tmp_path / f"{name}.json").predict(pd.DataFrame({"x": x}))
+        onnx_predictions = predict_with_onnxruntime(tmp_path / f"{name}.onnx", {"x": x})[0]
+        if name == "values":
+            for actual in (predictions, onnx_predictions, c_outputs[name]):
+                np.testing.assert_allclose(actual.T, [x.clip(0), x], atol=1e-6)
+        else:
+            for actual in (predictions == "yes", onnx_predictions == "yes", c_outputs[name][:, -1] == 1):
+                assert actual.tolist() == (x > np.log(0.2 / 0.8)).tolist()
+
+
+def test_a_model_of_format_2_has_no_lower_bound(tmp_path):
+    model = make_model(
+        Network((1, 1), "tanh", "linear"), [1, 0], [make_number("x")], [make_number("y", range=[0, 9])]
+    )
+    content = json.loads(write_model(model, tmp_path / "m.json").read_bytes())
+    del content["threshold"], content["lower_bounds"]
+    (tmp_path / "m.json").write_text(json.dumps(content | {"format": 2}))
+    assert load_model(tmp_path / "m.json").predict(pd.DataFrame({"x": [-2]})) == [-2]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -283,7 +351,9 @@ def test_timestamps_that_span_years_are_exported(tmp_path):
         (("reading", "price", "type"), "text", "reading.price.type is invalid"),
         (("shortcuts",), [[0.0] * 7], "shortcuts has 1 rows, expected 3"),
         (("task",), "regression", "targets does not describe a regression"),
-        (("format",), 3, "has format 3, and this nnexp reads up to format 2"),
+        (("threshold",), 0.3, "threshold needs two classes"),
+        (("lower_bounds",), [0.0], "lower_bounds needs one value for each target"),
+        (("format",), 4, "has format 4, and this nnexp reads up to format 3"),
     ],
 )
 def test_an_invalid_model_file_is_refused_by_field(cases, keys, value, message, tmp_path):

@@ -126,11 +126,11 @@ def predict(
             output, data_path, model_path, *list_protected_paths(model, model_path, output)
         )
     validate_output_suffix(output)
-    model.validate_threshold(threshold, "--threshold")
+    model = model.apply_threshold(threshold)
     records = read_model_records(model, data_path, ReadOptions(**read_options))
     kept_columns = {name: np.array(records.read_texts(name), object) for name in kept_names}
     raw = read_raw_values(model, records, print_message, print_message)
-    columns = compute_prediction_columns(model, raw, threshold)
+    columns = compute_prediction_columns(model, raw)
     if conflicts := kept_columns.keys() & columns.keys():
         raise InputError(f"--keep {min(conflicts)}: an output column has that name. Rename the input column.")
     if threshold is not None and model.classes:

@@ -16,6 +16,8 @@ from nnexp.network import Array
 
 def read_model_records(model: Model, source: Path | Table, options: ReadOptions | None = None) -> Records:
     """Read `source`, a path, DataFrame or array, with the column types that `model` was trained on."""
+    if hasattr(source, "to_pandas"):  # polars or Arrow
+        source = source.to_pandas()
     inputs, targets = ([encoder.name for encoder in part] for part in (model.inputs, model.targets))
     layout = RecordLayout(inputs, inputs + targets + model.unused_inputs, targets, model.positions)
     return read_records(source, model.schema, layout, options)
@@ -85,12 +87,12 @@ def _report_outliers(encoder: NumericScaler, values: Array, notify: Notify) -> N
         )
 
 
-def compute_prediction_columns(model: Model, raw: Array, threshold: float | None) -> dict[str, Array]:
+def compute_prediction_columns(model: Model, raw: Array) -> dict[str, Array]:
     """Return the output columns of `predict`, by name. Class names have the dtype object."""
     if not model.classes:
         names = [f"prediction_{target.name}" for target in model.targets]
         return dict(zip(names if len(names) > 1 else ["prediction"], model.predict_values(raw), strict=True))
     outputs = model.compute_outputs(raw)
-    columns = {"prediction": np.array(model.classes, object)[model.select_classes(outputs, threshold)]}
+    columns = {"prediction": np.array(model.classes, object)[model.select_classes(outputs)]}
     names = [f"probability_{name}" for name in model.classes]
     return columns | dict(zip(names, model.compute_probabilities(outputs), strict=True))

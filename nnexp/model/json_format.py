@@ -20,7 +20,7 @@ MAX_REPORTED_ERROR_COUNT = 5
 
 
 def encode_json(model: Model) -> bytes:
-    network = model.network
+    network, bounds = model.network, model.lower_bounds
     layers = network.layers(model.weights)
     activations = [network.activation] * (len(layers) - 1) + [network.output]
     content = {
@@ -39,6 +39,8 @@ def encode_json(model: Model) -> bytes:
             for activation, layer in zip(activations, layers, strict=True)
         ],
         "shortcuts": network.get_shortcut_weights(model.weights).tolist() if network.shortcuts else None,
+        "threshold": model.threshold,
+        "lower_bounds": None if bounds is None else np.where(np.isinf(bounds), None, bounds).tolist(),
     }
     text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
     # Each list of numbers goes on one line.
@@ -64,6 +66,7 @@ def read_model(path: Path) -> Model:
     layers = [np.column_stack([np.array(layer.weights, float), layer.biases]) for layer in record.layers]
     sizes = (layers[0].shape[1] - 1, *map(len, layers))
     activation = record.layers[0].activation if len(layers) > 1 else "tanh"
+    bounds = record.lower_bounds
     return Model(
         Network(sizes, activation, record.layers[-1].activation, record.shortcuts is not None),
         np.concatenate([*layers, np.array(record.shortcuts or [])], axis=None),
@@ -74,6 +77,8 @@ def read_model(path: Path) -> Model:
         schema=Schema.from_record(content.get("reading")),
         origin=record.origin,
         importances=record.importances,
+        threshold=record.threshold,
+        lower_bounds=np.array([-np.inf if b is None else b for b in bounds]) if bounds else None,
     )
 
 

@@ -1,9 +1,9 @@
 """A network with its preprocessing and class names: the one path from raw values to predictions."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Model:
     schema: Schema  # how the training data was parsed; empty in format 1
     origin: dict[str, Any]
     importances: dict[str, float] | None = None  # by input column, in decreasing order
+    threshold: float | None = None  # the second of two classes is predicted above this probability
+    lower_bounds: Array | None = None  # (target_count,) of a regression's predictions; −inf for no bound
 
     @cached_property
     def classes(self) -> list[str] | None:
@@ -75,28 +77,30 @@ class Model:
     def predict_values(self, raw: Array) -> Array:
         """Return a regression's predictions (target_count, row_count), in the targets' units."""
         scales, offsets = self.target_scaling[..., None]
-        return self.compute_outputs(raw) * scales + offsets
+        values = self.compute_outputs(raw) * scales + offsets
+        return values if self.lower_bounds is None else np.maximum(values, self.lower_bounds[:, None])
 
     def compute_probabilities(self, outputs: Array) -> Array:
         """Return `outputs` as probabilities (class_count, row_count): clipped, and scaled to sum to 1."""
         return compute_probabilities(outputs) if len(self.classes or ()) > 1 else np.ones_like(outputs)
 
-    def select_classes(self, outputs: Array, threshold: float | None = None) -> Array:
-        """Return class indices for `outputs`: with `threshold`, 1 where its probability exceeds that."""
-        if threshold is not None:
-            return (self.compute_probabilities(outputs)[1] > threshold).astype(int)
+    def select_classes(self, outputs: Array) -> Array:
+        """Return the class index of each row of `outputs`."""
+        if self.threshold is not None:
+            return (self.compute_probabilities(outputs)[1] > self.threshold).astype(int)
         indices = predict_class_indices(outputs)
         return indices if len(self.classes or ()) > 1 else np.zeros_like(indices)
 
-    def validate_threshold(self, threshold: float | None, option: str) -> None:
-        """Raise `InputError` unless `threshold` suits this model. `option` names it in the message."""
+    def apply_threshold(self, threshold: float | None) -> Self:
+        """Return this model with `threshold`, or unchanged for None. Raise `InputError` if it is invalid."""
         if threshold is None:
-            return
+            return self
         if len(self.classes or ()) != 2:
             task = f"has {len(self.classes)} classes" if self.classes else "is a regression"
-            raise InputError(f"{option} needs a model of two classes, and this one {task}. Omit it.")
+            raise InputError(f"A threshold needs a model of two classes, and this one {task}. Omit it.")
         if not 0 <= threshold <= 1:
-            raise InputError(f"{option} is {threshold:g}. Give a probability from 0 to 1.")
+            raise InputError(f"The threshold is {threshold:g}. Give a probability from 0 to 1.")
+        return replace(self, threshold=float(threshold))
 
 
 def extract_run_scores(runs: dict[str, Array], run_index: int) -> dict[str, Any]:
@@ -109,18 +113,27 @@ def extract_run_scores(runs: dict[str, Array], run_index: int) -> dict[str, Any]
 
 
 def build_model(network: Network, weights: Array, encoding: dict[str, Any], origin: dict[str, Any]) -> Model:
-    """Combine `weights` (network.size,) with the `encoding` record of their split. Dead units are removed."""
+    """Combine `weights` (network.size,) with the `encoding` record of their split. Dead units are removed.
+
+    A target that is never negative in the training rows gets the lower bound 0.
+    """
     network, weights, is_live = remove_dead_units(network, weights)
     encoders = list(map(build_encoder, encoding["inputs"]))
     masks = np.split(is_live, np.cumsum([len(encoder.units) for encoder in encoders])[:-1])
     pairs = list(zip(encoders, masks, strict=True))
+    targets = list(map(build_encoder, encoding["targets"]))
+    is_bounded = [
+        isinstance(each, NumericScaler) and each.training_range is not None and each.training_range[0] >= 0
+        for each in targets
+    ]
     return Model(
         network,
         weights,
         inputs=[encoder.select_units(mask) for encoder, mask in pairs if mask.any()],
         unused_inputs=[encoder.name for encoder, mask in pairs if not mask.any()],
-        targets=list(map(build_encoder, encoding["targets"])),
+        targets=targets,
         positions=encoding["positions"],
         schema=Schema.from_record(encoding.get("reading")),
         origin=origin,
+        lower_bounds=np.where(is_bounded, 0.0, -np.inf) if any(is_bounded) else None,
     )

@@ -51,13 +51,12 @@ class Predictor:
 
         With `threshold`, the second of two classes is predicted where its probability exceeds that.
         """
-        self.model.validate_threshold(threshold, "threshold")
+        model = self.model.apply_threshold(threshold)
         raw = self.read_raw_values(data)
         if not self.classes:
-            values = self.model.predict_values(raw)
+            values = model.predict_values(raw)
             return values[0] if len(values) == 1 else values.T
-        indices = self.model.select_classes(self.model.compute_outputs(raw), threshold)
-        return np.array(self.classes, object)[indices]
+        return np.array(self.classes, object)[model.select_classes(model.compute_outputs(raw))]
 
     def predict_proba(self, data: Any) -> Array:
         """Return the probabilities (row_count, class_count)."""

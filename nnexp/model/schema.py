@@ -1,4 +1,4 @@
-"""The typed schema of model.json, for formats 1 and 2. docs/models.md describes it."""
+"""The typed schema of model.json, for formats 1 to 3. docs/models.md describes it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
-from nnexp.activations import HiddenActivation, OutputActivation
+from nnexp.activations import ACTIVATIONS, OutputActivation
 
-FORMAT = 2
+FORMAT = 3
 
 type Matrix = list[list[float]]
 type PositiveFloat = Annotated[float, Field(gt=0)]
@@ -80,7 +80,7 @@ class ReadingRecord(Record):
 
 
 class LayerRecord(Record):
-    activation: Literal["logistic", "tanh", "relu", "linear", "softmax"]
+    activation: str
     weights: Matrix = Field(min_length=1)
     biases: list[float]
 
@@ -98,6 +98,8 @@ class ModelRecord(Record):
     targets: list[ColumnRecord] = Field(min_length=1)
     layers: list[LayerRecord] = Field(min_length=1)
     shortcuts: Matrix | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    lower_bounds: list[float | None] | None = None
 
     def find_errors(self) -> Iterator[FieldError]:
         """Yield the inconsistencies between fields."""
@@ -112,6 +114,13 @@ class ModelRecord(Record):
         if is_categorical != ([True] if self.task == "classification" else [False] * len(self.targets)):
             yield "targets", f"does not describe a {self.task}"
         expected_count = sum(target.unit_count for target in self.targets)
+        if self.threshold is not None and (self.task, expected_count) != ("classification", 2):
+            yield "threshold", "needs two classes"
+        if self.lower_bounds is not None and (self.task, expected_count) != (
+            "regression",
+            len(self.lower_bounds),
+        ):
+            yield "lower_bounds", "needs one value for each target of a regression"
         output_count = len(self.layers[-1].weights)
         is_binary = is_categorical[0] and (expected_count, output_count) == (2, 1)
         if output_count != expected_count and not is_binary:
@@ -127,7 +136,7 @@ class ModelRecord(Record):
             fan_in = len(layer.weights)
             if len(layer.biases) != fan_in:
                 yield f"layers[{index}].biases", f"has {len(layer.biases)} values, expected {fan_in}"
-            allowed = get_args(HiddenActivation) if index == 0 else (self.layers[0].activation,)
+            allowed = tuple(ACTIVATIONS) if index == 0 else (self.layers[0].activation,)
             if layer is self.layers[-1]:
                 allowed = get_args(OutputActivation)
             if layer.activation not in allowed:

@@ -40,14 +40,12 @@ def load_stored_model(
 def refit_model(results: Results, cell: StoredCell, seed: int | None, plugins: Iterable[Path]) -> Model:
     """Train the method of `cell` on all rows of its data. Without `seed`, select among its first seeds."""
     from nnexp.plugins.registry import load_registry
-    from nnexp.plugins.versions import is_equivalent_version
     from nnexp.workflows.refit import fit_model  # deferred: the trainers are slow to import
 
     info, method_class = cell.info, load_registry(plugins).get(cell.info.method)
     if method_class is None:
         raise InputError(f"--refit: {info.method} is no built-in method. Give its file with --plugin.")
-    sources = [None, *(source for _, source in results.history.iterate_method_sources(info.method))]
-    if not any(is_equivalent_version(method_class, info.version, source) for source in sources):
+    if method_class.version != info.version:
         raise InputError(
             f"--refit: {info.method} has changed since these runs, so their score does not describe it. "
             "Repeat `nnexp run` first."
@@ -86,7 +84,7 @@ def _load_dataset(results: Results, cell: StoredCell) -> Dataset:
     if options := results.load_data_spec(cell):
         dataset = load_file(DataSpec.model_validate(options), Path())
     elif name := data.source.get("bundled") or data.source.get("generated"):
-        dataset = load_named(name)
+        dataset = load_named(name, data.folds, data.source.get("split_seed", 0))
     else:
         raise InputError(
             f"{data.name} was passed to nnexp.run in memory and is not stored. Save it to a file and run "

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from nnexp.errors import InputError, Notify
+from nnexp.activations import ACTIVATIONS
+from nnexp.errors import InputError, Notify, format_list
 from nnexp.model.json_format import encode_json
 from nnexp.model.model import Model
 
@@ -14,9 +15,18 @@ def validate_suffix(path: Path) -> None:
         raise InputError(f"cannot export to {path}: the name must end in .json, .onnx or .h.")
 
 
+def validate_activation(name: str) -> None:
+    if name not in ACTIVATIONS:
+        raise InputError(
+            f"cannot export a network with the activation '{name}', which a plugin defines: a model file "
+            f"holds no code. Train with one of {format_list(ACTIVATIONS)}."
+        )
+
+
 def encode_model(model: Model, path: Path, notify: Notify) -> bytes:
     """Return the content of the file `path` for `model`. `notify` receives warnings."""
     validate_suffix(path)
+    validate_activation(model.network.activation)
     match path.suffix.lower():
         case ".onnx":
             from nnexp.model.exporters.onnx_graph import encode_onnx

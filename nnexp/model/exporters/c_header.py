@@ -9,12 +9,12 @@ from itertools import count
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from nnexp.activations import Gelu
 from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder
 from nnexp.errors import Notify
-from nnexp.metrics import MIN_PROBABILITY
 from nnexp.model.description import describe_score, describe_size
 from nnexp.model.exporters import c_syntax
-from nnexp.model.exporters.float_precision import MAX_MAGNITUDE, check_float_precision
+from nnexp.model.exporters.float_precision import MAX_FLOAT, check_float_precision, compute_unit_divisor
 from nnexp.model.json_format import encode_json
 from nnexp.model.model import Model
 from nnexp.network import Array
@@ -22,11 +22,15 @@ from nnexp.version import __version__
 
 MAX_ERROR_WITHOUT_WARNING = 1e-4
 
-# copysignf avoids a branch on the sign, which the CPU cannot predict.
+# Of the unit's `net` input, as is its result: both are multiples of `one`, and `x` is net / one.
 _ACTIVATION_EXPRESSIONS = {
-    "logistic": "0.5f + copysignf(1.0f / (1.0f + {prefix}_exp_negative(net)) - 0.5f, net)",
-    "tanh": "copysignf(2.0f / (1.0f + {prefix}_exp_negative(2.0f * net)) - 1.0f, net)",
-    "relu": "net < 0.0f ? 0.0f : net",
+    "logistic": "one * {prefix}_logistic(x)",
+    "tanh": "one * copysignf(2.0f / (1.0f + {prefix}_exp_negative(2.0f * x)) - 1.0f, x)",
+    "relu": "x < 0.0f ? 0.0f : net",
+    "gelu": f"net * {{prefix}}_logistic(x * ({Gelu.LINEAR:.9g}f + {Gelu.CUBIC:.9g}f * x * x))",
+    "silu": "net * {prefix}_logistic(x)",
+    "softsign": "one * copysignf(1.0f - 1.0f / (1.0f + fabsf(x)), x)",
+    "sine": "one * sinf(x)",
 }
 
 
@@ -72,7 +76,7 @@ def encode_c_header(model: Model, name: str, notify: Notify) -> bytes:
         for index, encoder in enumerate(model.inputs)
         if isinstance(encoder, OneHotEncoder)
     }
-    encoder, network = model.input_encoder, model.network
+    encoder, network, divisor = model.input_encoder, model.network, compute_unit_divisor(model)
     unit_order, unit_inputs = encoder.list_units_by_kind()
     weights, sources, fan_ins = _build_sparse_tables(model, unit_order)
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
@@ -106,7 +110,7 @@ def encode_c_header(model: Model, name: str, notify: Notify) -> bytes:
             (index, marker)
             for index, each in enumerate(model.inputs)
             for marker in model.list_numeric_markers(each)
-            if abs(marker) <= MAX_MAGNITUDE
+            if abs(marker) <= MAX_FLOAT
         ],
         unit_inputs=unit_inputs.tolist(),
         scalers=encoder.scalers,
@@ -121,8 +125,15 @@ def encode_c_header(model: Model, name: str, notify: Notify) -> bytes:
         output_start=sum(network.sizes[:-1]),
         activation=network.activation,
         output_activation=network.output,
-        expressions=_ACTIVATION_EXPRESSIONS,
-        min_probability=MIN_PROBABILITY,
+        expression=_ACTIVATION_EXPRESSIONS[network.activation].format(prefix=prefix.lower())
+        if len(network.sizes) > 2
+        else "",
+        divisor=divisor,
+        input_divisors=[scaler.scale * divisor for scaler in encoder.scalers],
+        threshold=model.threshold,
+        lower_bounds=[None] * len(model.targets)
+        if model.lower_bounds is None
+        else [bound if np.isfinite(bound) else None for bound in model.lower_bounds],
         index_type=c_syntax.get_index_type,
         counter_type="unsigned" if max(len(weights), sum(network.sizes)) < 2**16 else "unsigned long",
     ).encode()

@@ -8,12 +8,15 @@ from nnexp.data.encoding import ColumnEncoder, NumericScaler
 from nnexp.data.input_transform import AsinhTransform
 from nnexp.errors import InputError
 from nnexp.model.model import Model
+from nnexp.model.probe_rows import draw_probe_rows
 from nnexp.network import Array
 
-PROBE_ROW_COUNT = 1024
 MAX_ERROR = 1e-3  # in probability, or in standard deviations of the target
 ACTIVATION_ERROR = 2e-7  # absolute, of the C header's tanh and logistic, however small their value
-MAX_MAGNITUDE = 1e37  # the difference of two such values is a finite `float`
+MAX_FLOAT = float(np.finfo(np.float32).max)
+MAX_MAGNITUDE = 1e31  # subtracting such a constant from any finite `float` does not overflow
+MAX_ASINH = 200  # of the ratio of two finite `float` values
+MAX_UNIT_DIVISOR = 2.0**96  # a value of 1e-9 is still a normal `float` after this division
 
 
 def check_float_precision(model: Model) -> float:
@@ -22,9 +25,7 @@ def check_float_precision(model: Model) -> float:
     Inputs, constants, weights and outputs are rounded, and hidden units are perturbed by `ACTIVATION_ERROR`.
     Raise `InputError` if the error exceeds `MAX_ERROR`.
     """
-    generator = np.random.default_rng(0)
-    raw = np.array([_draw_values(encoder, generator) for encoder in model.inputs], float)
-    raw = raw.reshape(len(model.inputs), PROBE_ROW_COUNT)
+    raw = draw_probe_rows(model)
     with np.errstate(all="ignore"):
         rounded = replace(
             model, weights=_perturb_weights(model), inputs=list(map(_round_encoder, model.inputs))
@@ -57,6 +58,37 @@ def check_float_precision(model: Model) -> float:
     return float(max(errors.values()))
 
 
+def compute_unit_divisor(model: Model) -> float:
+    """Return the power of two by which the C header divides all units, so that no finite input overflows.
+
+    The division is exact, whereas clipping large inputs would change the direction of the input vector.
+    """
+    network, scales = model.network, [each.scale for each in model.targets if isinstance(each, NumericScaler)]
+    input_bounds = np.ones(network.sizes[0])  # of the magnitude of each input unit
+    for unit, scaler in zip(
+        model.input_encoder.list_units_by_kind()[0], model.input_encoder.scalers, strict=False
+    ):
+        input_bounds[unit] = (MAX_ASINH if scaler.transform else MAX_FLOAT) / scaler.scale
+        scales.append(scaler.scale)
+    bounds, largest_bound = input_bounds, input_bounds.max(initial=1.0)
+    layers = network.layers(np.abs(model.weights))
+    for layer in layers:
+        bounds = layer[:, :-1] @ bounds + layer[:, -1]
+        if layer is layers[-1] and network.shortcuts:
+            bounds += np.abs(network.get_shortcut_weights(model.weights)) @ input_bounds
+        largest_bound = max(largest_bound, bounds.max())
+        if network.activation not in ("relu", "gelu", "silu"):
+            bounds = np.ones(len(layer))
+    # The factor 4 covers rounding, and the differences that softmax takes.
+    divisor = float(2.0 ** np.ceil(np.log2(max(1.0, 4 * largest_bound / MAX_FLOAT))))
+    if divisor > MAX_UNIT_DIVISOR or divisor * max(scales, default=0.0) > MAX_FLOAT:
+        raise InputError(
+            "cannot export to C: the scales of the columns and weights span more than the range of `float`. "
+            "Change the columns' units and train again, or export to .json or .onnx."
+        )
+    return divisor
+
+
 def _round(values: Array | float) -> Array:
     """Return `values` rounded to float32, and NaN for those that are out of its range."""
     return np.where(np.abs(values) <= MAX_MAGNITUDE, np.asarray(values, np.float32), np.nan).astype(float)
@@ -79,16 +111,3 @@ def _round_encoder(encoder: ColumnEncoder) -> ColumnEncoder:
     if transform := encoder.transform:
         transform = AsinhTransform(*_round(np.array([transform.center, transform.width])))
     return replace(encoder, fill=fill, offset=offset, scale=scale, transform=transform)
-
-
-def _draw_values(encoder: ColumnEncoder, generator: np.random.Generator) -> Array:
-    if not isinstance(encoder, NumericScaler):
-        return generator.integers(len(encoder.levels), size=PROBE_ROW_COUNT)
-    # Format 1 stores no range.
-    bounds = np.array(encoder.training_range or encoder.fill + encoder.scale * np.array([-2, 2]))
-    transform = encoder.transform
-    low, high = transform.apply(bounds) if transform else bounds
-    values = generator.uniform(low, high, PROBE_ROW_COUNT)
-    values = transform.invert(values) if transform else values
-    values[:2] = bounds
-    return values

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nnexp.activations import ACTIVATIONS
+from nnexp.activations import Gelu
 from nnexp.data.encoding import NumericScaler, OneHotEncoder
 from nnexp.errors import InputError
-from nnexp.metrics import MIN_PROBABILITY
 from nnexp.model.model import Model
 from nnexp.network import Array
 from nnexp.version import __version__
@@ -28,6 +27,8 @@ CATEGORY_NORMALIZATION = (
     "collapse whitespace. Step 2: apply NFKC, case-fold, and write an integer without '+' or '.0' "
     "(leading zeros stay) or else drop one final '.'."
 )
+
+_OPERATORS = {"tanh": "Tanh", "relu": "Relu", "sine": "Sin", "linear": "Identity", "softmax": "Softmax"}
 
 
 class _Graph:
@@ -77,6 +78,7 @@ def encode_onnx(model: Model) -> bytes:
     metadata = {
         "classes": model.classes,
         "targets": [encoder.name for encoder in model.targets],
+        "threshold": model.threshold,
         "origin": model.origin,
         "reading": model.schema.to_record(),
         "categories": {
@@ -115,9 +117,9 @@ def _add_standardization(graph: _Graph, values: str, offset: float, scale: float
     return graph.add_node("Div", _add_offset(graph, values, -float(offset)), float(scale))
 
 
-def _add_offset(graph: _Graph, values: str, offset: float | Array, output: str | None = None) -> str:
+def _add_offset(graph: _Graph, values: str, offset: float | Array) -> str:
     """Add a Sum node, since onnxruntime removes an Add or Sub of a constant that is 0 in float32."""
-    return graph.add_node("Sum", values, offset, output=output)
+    return graph.add_node("Sum", values, offset)
 
 
 def _add_asinh(graph: _Graph, values: str) -> str:
@@ -154,8 +156,28 @@ def _add_network(graph: _Graph, encoded: list[str], model: Model) -> str:
             shortcuts = network.get_shortcut_weights(model.weights)
             net = graph.add_node("Add", net, graph.add_node("MatMul", inputs, shortcuts.T))
         activation = network.output if layer is layers[-1] else network.activation
-        values = graph.add_node(ACTIVATIONS[activation].onnx_operator, net)
+        values = _add_activation(graph, activation, net)
     return values
+
+
+def _add_activation(graph: _Graph, activation: str, net: str) -> str:
+    """Compose the activations for which onnxruntime has no operator in float64."""
+    match activation:
+        case "logistic":  # onnxruntime's Sigmoid would round a small probability to 0
+            return graph.add_node(
+                "Div", 1.0, _add_offset(graph, graph.add_node("Exp", graph.add_node("Neg", net)), 1.0)
+            )
+        case "silu":
+            return graph.add_node("Mul", net, _add_activation(graph, "logistic", net))
+        case "gelu":
+            square = graph.add_node("Mul", net, net)
+            factor = _add_offset(graph, graph.add_node("Mul", square, Gelu.CUBIC), Gelu.LINEAR)
+            return graph.add_node(
+                "Mul", net, _add_activation(graph, "logistic", graph.add_node("Mul", net, factor))
+            )
+        case "softsign":
+            return graph.add_node("Div", net, _add_offset(graph, graph.add_node("Abs", net), 1.0))
+    return graph.add_node(_OPERATORS[activation], net)
 
 
 def _add_class_outputs(graph: _Graph, outputs: str, model: Model) -> list[Any]:
@@ -163,14 +185,18 @@ def _add_class_outputs(graph: _Graph, outputs: str, model: Model) -> list[Any]:
     if model.network.sizes[-1] == 1:
         outputs = graph.add_node("Concat", graph.add_node("Sub", 1.0, outputs), outputs, axis=1)
     outputs = graph.add_node("Slice", outputs, [0], [len(classes)], [1])
-    graph.add_node(
-        "Gather",
-        np.array(classes, object),
-        graph.add_node("ArgMax", outputs, axis=1, keepdims=0),
-        output="prediction",
-    )
-    scores = graph.add_node("Clip", outputs, MIN_PROBABILITY, 1.0)
+    scores = graph.add_node("Clip", outputs, 0.0, 1.0)
+    is_zero = graph.add_node("Equal", graph.add_node("ReduceSum", scores, [1]), 0.0)
+    scores = graph.add_node("Add", scores, graph.add_node("Cast", is_zero, to=TensorProto.DOUBLE))
     graph.add_node("Div", scores, graph.add_node("ReduceSum", scores, [1]), output="probabilities")
+    if model.threshold is None:
+        indices = graph.add_node("ArgMax", outputs, axis=1, keepdims=0)
+    else:
+        is_second = graph.add_node(
+            "Greater", graph.add_node("Gather", "probabilities", 1, axis=1), model.threshold
+        )
+        indices = graph.add_node("Cast", is_second, to=TensorProto.INT64)
+    graph.add_node("Gather", np.array(classes, object), indices, output="prediction")
     return [
         _declare_tensor("prediction", TensorProto.STRING),
         _declare_tensor("probabilities", TensorProto.DOUBLE, len(classes)),
@@ -179,5 +205,7 @@ def _add_class_outputs(graph: _Graph, outputs: str, model: Model) -> list[Any]:
 
 def _add_regression_outputs(graph: _Graph, outputs: str, model: Model) -> list[Any]:
     scales, offsets = model.target_scaling
-    _add_offset(graph, graph.add_node("Mul", outputs, scales), offsets, "prediction")
+    values = _add_offset(graph, graph.add_node("Mul", outputs, scales), offsets)
+    bounds = [] if model.lower_bounds is None else [model.lower_bounds]
+    graph.add_node("Max", values, *bounds, output="prediction")
     return [_declare_tensor("prediction", TensorProto.DOUBLE, len(model.targets))]
