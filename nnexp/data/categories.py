@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnexp import limits
-from nnexp.data.columns import CategoricalColumn, Column
+from nnexp.data.columns import MISSING, UNSEEN, CategoricalColumn, Column
 from nnexp.data.missing_values import is_missing
 from nnexp.data.readers.raw_columns import Cells
 from nnexp.data.schema import ColumnSchema
@@ -15,7 +15,6 @@ from nnexp.data.text_normalization import get_natural_sort_key, normalize_displa
 from nnexp.errors import InputError
 from nnexp.network import Array
 
-MISSING, UNSEEN = -1, -2
 # A column with more distinct texts can be no input, so its spellings are not worth merging.
 MAX_MERGED_TEXT_COUNT = 10 * limits.MAX_LEVEL_COUNT
 

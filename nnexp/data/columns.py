@@ -7,6 +7,7 @@ import numpy as np
 from nnexp.network import Array
 
 MAX_DISCRETE_VALUE_COUNT = 10  # a numeric column with more distinct values is treated as a quantity
+MISSING, UNSEEN = -1, -2  # in place of the index of a level
 
 
 @dataclass(frozen=True)

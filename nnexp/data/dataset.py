@@ -87,6 +87,7 @@ class Dataset:
     groups: Array | None = None  # for each row, the index of the first row that it must stay with
     has_hashed_groups: bool = False  # `groups` differ from the sets of equal inputs, which the hash implies
     times: Array | None = None  # each row's rank in time
+    source_rows: Array | None = None  # each row's index among the records of its file; None for its own index
     schema: Schema = field(default_factory=Schema)
     inferences: Inferences = field(default_factory=Inferences)
     spec: DataSpec | None = None  # of a user's file, with absolute paths
@@ -205,6 +206,7 @@ class Dataset:
             None if self.times is None else self.times[train],
             target_scales=np.array(scales) if scales else None,
             has_test_rows=len(test) > 0,
+            encoders=inputs,
         )
         test_set = encode_rows(test)[1] if len(test) else None
         return Split(problem, train_set, test_set, inputs, targets, self.positions, self.schema)

@@ -173,6 +173,12 @@ def get_raw_values(encoder: ColumnEncoder, column: Column) -> Array:
     return column.values
 
 
+def unscale_outputs(targets: Sequence[ColumnEncoder], outputs: Array) -> Array:
+    """Return a regression's `outputs` (..., target_count, row_count) in the units of `targets`."""
+    scalings = np.array([(each.scale, each.offset) for each in targets if isinstance(each, NumericScaler)])
+    return outputs * scalings[:, :1] + scalings[:, 1:]
+
+
 class InputEncoder:
     """Applies the encoders of all columns in a number of NumPy calls that is independent of their count."""
 

@@ -15,7 +15,7 @@ from nnexp.data.dataset import TRAIN, Dataset
 from nnexp.data.inference.type_inference import read_typed_column
 from nnexp.data.loading import build_dataset
 from nnexp.data.number_parsing import DecimalConvention
-from nnexp.data.readers.frame import Table, promote_named_index, read_frame
+from nnexp.data.readers.frame import Table, convert_to_pandas, promote_named_index, read_frame
 from nnexp.data.readers.raw_columns import Cells, NumberCells, build_cells
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema, Schema
@@ -27,7 +27,7 @@ from nnexp.network import Array
 
 def load_frame(table: Table, spec: DataSpec) -> Dataset:
     """Return the data set of `table`, with the inference and options of a file. `spec.path` labels it."""
-    sheet = read_frame(spec.path, promote_named_index(table))
+    sheet = read_frame(spec.path, promote_named_index(convert_to_pandas(table)))
     dataset = build_dataset(spec, sheet, Path())
     source = {option: value for option, value in dataset.source.items() if option != "path"}
     return replace(dataset, source=source, content_hash=_hash_sheet(sheet))

@@ -123,6 +123,7 @@ def build_dataset(spec: DataSpec, sheet: RawTable, directory: Path) -> Dataset:
         groups=structure.groups,
         has_hashed_groups=structure.has_hashed_groups,
         times=structure.times,
+        source_rows=np.r_[:main_row_count, : sheet.row_count - main_row_count][has_target],
         schema=Schema({typed.column.name: typed.schema for typed in typed_columns}),
         inferences=Inferences(selected.dropped, inferred_options, warnings),
     )

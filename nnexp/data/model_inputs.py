@@ -9,7 +9,7 @@ from nnexp.data.categories import LevelMatch, match_levels
 from nnexp.data.dates import parse_dates
 from nnexp.data.number_parsing import DecimalConvention, detect_decimal_convention, parse_numbers
 from nnexp.data.readers import read_sheet
-from nnexp.data.readers.frame import Table, promote_named_index, read_frame
+from nnexp.data.readers.frame import Table, convert_to_pandas, promote_named_index, read_frame
 from nnexp.data.readers.header import LayoutHints
 from nnexp.data.readers.raw_columns import NumberCells
 from nnexp.data.readers.raw_table import RawTable, reject_totals_row
@@ -86,6 +86,7 @@ def read_records(
         names = [name for name in layout.known if not (is_positional and name.isdecimal())]
         sheet = read_sheet(source, options, LayoutHints(options.header, names, is_positional, True))
     else:
+        source = convert_to_pandas(source)
         is_frame = hasattr(source, "columns")
         sheet = read_frame("the DataFrame" if is_frame else "the array", source)
         if is_frame and not set(layout.required) <= set(sheet.names) and layout.positions is None:

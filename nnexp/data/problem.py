@@ -1,9 +1,11 @@
 """The encoded rows that a trainer receives. Test rows are not part of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from nnexp.data.encoding import ColumnEncoder
 from nnexp.network import Array
 
 
@@ -44,3 +46,4 @@ class Problem:
     times: Array | None = None  # (row_count,): the training rows' ranks in time, with the `time` option
     target_scales: Array | None = None  # (output_count,): target units per encoded unit; None for classes
     has_test_rows: bool = False  # trainers then keep weight snapshots, from which test curves are scored
+    encoders: Sequence[ColumnEncoder] = ()  # of the input columns, in the order of their units

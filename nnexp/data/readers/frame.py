@@ -28,6 +28,11 @@ def read_parquet(path: Path) -> RawTable:
     return read_frame(str(path), promote_named_index(frame))
 
 
+def convert_to_pandas(table: Table) -> Table:
+    """Return a polars DataFrame or an Arrow table as a pandas DataFrame, and any other `table` as it is."""
+    return table.to_pandas() if hasattr(table, "to_pandas") else table
+
+
 def promote_named_index(table: Table) -> Table:
     """Return `table` with the named levels of its index as columns, so that options can refer to them."""
     if not hasattr(table, "columns"):
@@ -38,8 +43,7 @@ def promote_named_index(table: Table) -> Table:
 
 def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> RawTable:
     """Return `table` as a sheet. `names` default to its column labels, or to x0, x1, ... for an array."""
-    if not hasattr(table, "columns"):
-        table = np.asarray(table)
+    table = convert_to_pandas(table) if hasattr(table, "columns") else np.asarray(table)
     if len(table.shape) != 2 or 0 in table.shape:
         raise InputError(f"{label}: expected a table with rows and columns, but its shape is {table.shape}.")
     if isinstance(table, np.ndarray):
