@@ -6,21 +6,27 @@ from typing import TYPE_CHECKING, Any
 from nnexp.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from nnexp.activations import Activation
     from nnexp.api import load_curves, load_runs, run
     from nnexp.errors import InputError, RunsFailed
     from nnexp.estimators import CompactClassifier as CompactClassifier
     from nnexp.estimators import CompactRegressor as CompactRegressor
     from nnexp.model.predictor import load_model
-    from nnexp.trainers.iterative import UpdateRule
+    from nnexp.trainers.initializers import Initializer
     from nnexp.trainers.method import Fit, NetworkMethod
+    from nnexp.trainers.optimizers.update_rule import UpdateRule
+    from nnexp.trainers.pruning.saliency import Saliency
     from nnexp.trainers.training_run import IterativeMethod
 
 __all__ = [
+    "Activation",
     "Fit",
+    "Initializer",
     "InputError",
     "IterativeMethod",
     "NetworkMethod",
     "RunsFailed",
+    "Saliency",
     "UpdateRule",
     "load_curves",
     "load_model",
@@ -30,12 +36,15 @@ __all__ = [
 
 # Imported on first use, so that `nnexp --help` does not wait for NumPy.
 _MODULE_BY_NAME = {
+    "Activation": "activations",
+    "Initializer": "trainers.initializers",
+    "Saliency": "trainers.pruning.saliency",
     "Fit": "trainers.method",
     "InputError": "errors",
     "IterativeMethod": "trainers.training_run",
     "NetworkMethod": "trainers.method",
     "RunsFailed": "errors",
-    "UpdateRule": "trainers.iterative",
+    "UpdateRule": "trainers.optimizers.update_rule",
     "load_curves": "api",
     "load_runs": "api",
     "run": "api",

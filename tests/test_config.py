@@ -32,7 +32,7 @@ INVALID_CONFIGS = {
     ),
     "mistyped choice": (
         VALID_CONFIG + "activation: tan",
-        "c.yaml:5: activation is 'tan'. Did you mean 'tanh'?",
+        "c.yaml:5: activation of bp is 'tan'. Did you mean 'tanh'?",
     ),
     "mistyped data": (
         VALID_CONFIG.replace("xor", "monks3"),

@@ -1,15 +1,15 @@
 """Loading a plugin: its settings, search space, version and names."""
 
-from hashlib import sha256
+import pickle
+import shutil
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, read_cells
 
 import nnexp
-from nnexp.plugins.loading import execute_plugin
-from nnexp.plugins.registry import load_registry
-from nnexp.plugins.versions import is_equivalent_version
+from nnexp.plugins.registry import build_method, load_registry, load_worker_registry
+from nnexp.plugins.sources import collect_source
 
 QUICKPROP = (ROOT / "docs" / "quickprop.py").read_text(encoding="utf-8")
 CONFIG = "dataset: xor\nseeds: 9\nhidden: 3\nmax_epochs: 500\n"
@@ -75,7 +75,8 @@ def test_only_editing_its_code_retires_a_plugins_runs(cli):
         ("x = (", "p.py:1: the plugin raised SyntaxError"),
         ("\nimport no_such_module", "p.py:2: the plugin raised ModuleNotFoundError"),
         ("x = 1", "defines no method"),
-        (QUICKPROP.replace('"quickprop"', '"bp"'), "there is already a method 'bp'"),
+        (QUICKPROP.replace('"quickprop"', '"bp"'), "the method name 'bp' is taken"),
+        (QUICKPROP.replace('"quickprop"', '"lm"'), "the method name 'lm' is taken"),
         ("raise SystemExit(0)", "p.py:1: the plugin raised SystemExit"),
         (QUICKPROP.replace("def step", "def update"), "must define step"),
         (QUICKPROP.replace("max_growth", "seed"), "cannot have a setting called 'seed'"),
@@ -121,26 +122,13 @@ def test_failing_cells_do_not_stop_others_and_are_retried(cli):
     ],
 )
 def test_the_default_search_space_is_the_learning_rate(tmp_path, declaration, expected_range):
-    space = load_registry([write_descent(tmp_path, declaration)])["descent"].get_search_space()
+    space = load_registry([write_descent(tmp_path, declaration)]).methods["descent"].get_search_space()
     assert space == ({"learning_rate": {"log_uniform": expected_range}} if expected_range else {})
 
 
-def test_a_format_1_version_is_equivalent_only_for_the_same_code():
-    source = QUICKPROP.encode()
-    method, commented, edited = (
-        execute_plugin(source + suffix)["quickprop"] for suffix in (b"", b"# A comment", b"x = 1")
-    )
-    stored_version = f"{nnexp.UpdateRule.version}+{sha256(source).hexdigest()[:16]}"
-    assert is_equivalent_version(method, stored_version, None)
-    assert is_equivalent_version(commented, stored_version, source)
-    assert not is_equivalent_version(edited, stored_version, source)
-
-
-def test_fields_may_have_names_that_were_added_after_the_release(tmp_path):
+def test_fields_may_have_the_names_of_attributes_and_later_columns(tmp_path):
     names = [
-        "initializer",
         "search_space",
-        "trials",
         "settings",
         "trial",
         "inputs",
@@ -159,14 +147,6 @@ def test_fields_may_have_names_that_were_added_after_the_release(tmp_path):
     np.testing.assert_array_equal(runs[names][:-1], 0.5 * np.eye(len(names)))
 
 
-@pytest.mark.parametrize(
-    ("rate", "expected_initializer"), [("0.5", "glorot"), ("len(self.initializer)", "uniform")]
-)
-def test_an_initializer_field_is_shared_unless_the_plugin_reads_it(tmp_path, rate, expected_initializer):
-    method = load_registry([write_descent(tmp_path, 'initializer: str = "glorot"', rate)])["descent"]()
-    assert method.get_shared_setting("initializer") == expected_initializer
-
-
 def test_an_unrelated_input_transform_field_leaves_the_inputs_unchanged(tmp_path):
     x = np.random.default_rng(0).normal(0, 2, 200)
     np.savetxt(tmp_path / "d.csv", np.c_[np.exp(x), x], delimiter=",", header="x,y", comments="")
@@ -177,6 +157,143 @@ def test_an_unrelated_input_transform_field_leaves_the_inputs_unchanged(tmp_path
     assert first == second
 
 
-def test_a_plugin_replaces_the_built_in_lm(tmp_path):
-    (tmp_path / "p.py").write_text(QUICKPROP.replace('"quickprop"', '"lm"'), encoding="utf-8")
-    assert "max_growth" in load_registry([tmp_path / "p.py"])["lm"].model_fields
+def run_plugin(directory, source, **config):
+    (directory / "p.py").write_text(source)
+    config = {"dataset": "xor", "seeds": 4, "methods": ["plugins"]} | config
+    return nnexp.run(config, plugins=[directory / "p.py"], out=directory / "results", jobs=1, quiet=True)
+
+
+def test_a_redeclared_default_holds_on_a_file_and_under_trials(tmp_path):
+    plugin = write_descent(tmp_path, 'activation: str = "relu"; max_epochs: int = 77; search_space = {}')
+    for trials in ("", "trials: 2"):
+        (cell,) = read_cells(tmp_path, f"dataset: monk1\nmethods: [descent]\n{trials}", plugins=[plugin])
+        assert (cell.method.activation, cell.method.max_epochs) == ("relu", 77)
+    assert cell.protocol_deviations == ("activation", "max_epochs")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "rate", "message"),
+    [
+        ('activation: str = "swish"', "0.5", "activation of descent is 'swish'"),
+        ('loss: str = "huber"', "0.5", "does not accept 'huber'"),
+        ("max_epochs: int = -1", "0.5", "does not accept -1"),
+        ("initializer: float = 0.1", "self.initializer", "cannot have a setting called 'initializer'"),
+        ("trials: int = 3", "0.5", "cannot have a setting called 'trials'"),
+    ],
+)
+def test_a_setting_that_collides_with_an_inherited_one_is_refused(tmp_path, declaration, rate, message):
+    plugin = write_descent(tmp_path, declaration, rate)
+    with pytest.raises(nnexp.InputError, match=message):
+        read_cells(
+            tmp_path,
+            "dataset: monk1\nmethods: [descent]",
+            plugins=[plugin],
+        )
+
+
+MOMENTUM = """from typing import ClassVar
+from nnexp import UpdateRule
+
+class Momentum(UpdateRule):
+    name = "momentum"
+    {declaration}
+
+    def step(self, weights, gradient, state):
+        {velocity} = 0.9 * {previous} - 0.5 * gradient
+        return {velocity}
+"""
+
+
+@pytest.mark.parametrize("elementwise", [False, True])
+@pytest.mark.parametrize(
+    ("declaration", "velocity", "previous"),
+    [
+        ("_velocity: float = 0.0", "self._velocity", "self._velocity"),
+        ("pass", "self._velocity", "getattr(self, '_velocity', 0.0)"),
+        ("buffers: ClassVar[dict] = {}", "self.buffers[0]", "self.buffers.get(0, 0.0)"),
+    ],
+)
+def test_state_on_self_belongs_to_one_run(tmp_path, declaration, velocity, previous, elementwise):
+    declaration += f"; elementwise = {elementwise}"
+    source = MOMENTUM.format(declaration=declaration, velocity=velocity, previous=previous)
+    methods = ["momentum", {"method": "bp", "learning_rate": 0.5, "momentum": 0.9}]
+    runs = run_plugin(tmp_path, source, methods=methods, max_epochs=30)
+    np.testing.assert_allclose(runs.error[:4], runs.error[4:], rtol=1e-10)
+
+
+WHOLE_FIT = """import numpy as np
+from nnexp import Fit, NetworkMethod
+
+class Whole(NetworkMethod):
+    name = "whole"
+    _call_count: int = 0
+
+    def fit(self, problem, seed):
+        self._call_count += 1
+        weights = np.linspace(1, 2, self.network(problem.shape).size)
+        path = [weights * (np.arange(len(weights)) >= count) for count in (0, 5, 10, 15)]
+        return {fit}
+"""
+
+
+def test_a_whole_fit_gets_its_own_instance_in_each_run(tmp_path):
+    runs = run_plugin(tmp_path, WHOLE_FIT.format(fit="Fit(weights, epochs=self._call_count)"))
+    assert list(runs.epochs) == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("fit", "message"),
+    [
+        ("Fit(weights, epochs=-5)", "Fit.epochs is -5"),
+        ("Fit(weights, epochs=3 * 10**9)", "Fit.epochs is 3000000000"),
+        ("Fit(weights, epochs=float('nan'))", "Fit.epochs is nan"),
+        ("Fit(weights, path=[weights[1:]])", "Fit.path has an item of shape"),
+        ("Fit(weights, path=[weights, weights])", "the same array twice"),
+    ],
+)
+def test_an_impossible_fit_is_not_stored(tmp_path, fit, message):
+    with pytest.raises(nnexp.RunsFailed, match=message):
+        run_plugin(tmp_path, WHOLE_FIT.format(fit=fit))
+    assert not list(tmp_path.rglob("*.npz"))
+
+
+def test_a_budget_selects_from_the_path_of_a_whole_fit(tmp_path):
+    source = WHOLE_FIT.format(fit="Fit(weights, path=path)")
+    runs = run_plugin(tmp_path, source, seeds=1, weight_budget=[10, 21])
+    assert list(runs.weights) == [6, 21]
+    with pytest.raises(nnexp.RunsFailed, match=r"weight_budget is 5, but the smallest .* has 6 weights"):
+        run_plugin(tmp_path, source, weight_budget=5)
+
+
+@pytest.mark.parametrize(
+    ("statement", "rate"),
+    [
+        ("from lab.rates import RATE", "RATE"),
+        ("import lab.rates", "lab.rates.RATE"),
+        ("from lab import api", "api.get_rate()"),
+    ],
+)
+def test_an_imported_module_belongs_to_the_version(tmp_path, statement, rate):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab" / "api.py").write_text("def get_rate():\n    from .rates import RATE\n    return RATE")
+    source = f"{statement}\n" + DESCENT.format(declaration="", rate=rate)
+    errors = []
+    for text in ("RATE = 0.5", "RATE = 0.5  # a comment", "RATE = 0.0"):
+        (tmp_path / "lab" / "rates.py").write_text(text)
+        errors.append(run_plugin(tmp_path, source, seeds=1, max_epochs=20).error[0])
+    assert errors[0] == errors[1] < errors[2]
+    assert list(nnexp.load_runs(tmp_path / "results").error) == [errors[2]]
+    assert len(nnexp.load_runs(tmp_path / "results", superseded=True)) == 2
+
+
+def test_a_worker_needs_none_of_the_plugins_files(tmp_path, monkeypatch):
+    (directory := tmp_path / "library").mkdir()
+    (directory / "lab_rates.py").write_text("import numpy\nRATE = 0.25")
+    monkeypatch.syspath_prepend(directory)
+    with write_descent(tmp_path, "", "get_rate()").open("a") as file:
+        file.write("def get_rate():\n    import lab_rates\n    return lab_rates.RATE")
+    source = collect_source(tmp_path / "p.py")
+    assert [module.name for module in source.modules] == ["lab_rates"]
+    shutil.rmtree(directory)
+    method = build_method(load_worker_registry([pickle.loads(pickle.dumps(source))]), "descent", {})
+    assert method.step(0.0, 2.0, {}) == -0.5

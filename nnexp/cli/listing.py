@@ -12,6 +12,7 @@ from nnexp.cli.streams import write_output
 from nnexp.errors import InputError, format_suggestion
 
 if TYPE_CHECKING:
+    from nnexp.plugins.definitions import Definitions
     from nnexp.trainers.method import Method
 
 
@@ -24,9 +25,10 @@ def list_(method: str | None, plugins: tuple[Path, ...]) -> None:
     With a METHOD, explain it and each of its settings.
     """
     from nnexp.config.fields import match_name
-    from nnexp.plugins import registry
+    from nnexp.plugins.registry import load_registry
 
-    methods = registry.load_registry(plugins)
+    registry = load_registry(plugins)
+    methods = registry.methods
     if method is None:
         lines = [
             "Methods (`nnexp list METHOD` explains one)",
@@ -34,7 +36,7 @@ def list_(method: str | None, plugins: tuple[Path, ...]) -> None:
         ]
         lines += _format_bundled_items()
     elif name := match_name(method, methods):
-        lines = list(_format_method_details(methods[name]))
+        lines = list(_format_method_details(methods[name], registry))
     else:
         raise InputError(f"unknown method '{method}'. {format_suggestion(method, methods)}")
     write_output([f"{line}\n" for line in lines], None)
@@ -53,7 +55,7 @@ def _format_method_summary(method: type[Method]) -> Iterator[str]:
     yield _wrap_text("Settings: " + ", ".join(reversed(method.model_fields)), 12)
 
 
-def _format_method_details(method: type[Method]) -> Iterator[str]:
+def _format_method_details(method: type[Method], registry: Definitions) -> Iterator[str]:
     from nnexp.config.defaults import resolve_defaults
     from nnexp.config.fields import describe_accepted_values
     from nnexp.csv_output import format_setting
@@ -77,9 +79,9 @@ def _format_method_details(method: type[Method]) -> Iterator[str]:
             else [value + context for context, value in defaults.items() if value != generated]
         )
         yield f"  {key} = {'; '.join(parts)}"
-        yield _wrap_text(
-            f"{field.description + ': ' if field.description else ''}{describe_accepted_values(field)}", 6
-        )
+        choices = ", ".join(map(repr, registry.list_choices(method, key)))
+        accepted = f"one of {choices}" if choices else describe_accepted_values(field)
+        yield _wrap_text(f"{field.description}: {accepted}" if field.description else accepted, 6)
     if search_space := method.get_search_space():
         yield "\nSearch space under `trials`"
         yield from (f"  {key}: {format_setting(values)}" for key, values in search_space.items())
@@ -87,12 +89,14 @@ def _format_method_details(method: type[Method]) -> Iterator[str]:
 
 def _format_bundled_items() -> Iterator[str]:
     from nnexp import bundled
+    from nnexp.data.catalog import TABLES
     from nnexp.data.generated import DESCRIPTIONS
 
     yield "\nData sets\n"
     yield from (f"  {name:<18} {text}" for name, text in DESCRIPTIONS.items())
     yield f"  {'monk1 to monk3':<18} the MONK's problems: 17 inputs, 2 classes"
     yield f"  {'glass_s, glass_l':<18} Glass, 107 or 161 training rows; also glass2_s to glass3_l"
+    yield _wrap_text(f"Real tables, which take folds and split_seed: {', '.join(TABLES)}", 2)
     yield "\nConfigs (`nnexp run NAME`)\n"
     for name in bundled.list_config_names():
         first_line = (bundled.CONFIGS / f"{name}.yaml").read_text(encoding="utf-8").partition("\n")[0]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nnexp.data.dataset import Dataset
+from nnexp.plugins.versions import get_version
 from nnexp.trainers.method import Method
 
 
@@ -23,11 +24,10 @@ class Cell:
     searched: tuple[str, ...] = ()  # the settings that were drawn
     protocol: dict[str, Any] = field(default_factory=dict)  # the settings that all methods share
     protocol_deviations: tuple[str, ...] = ()  # those that this method lacks or sets otherwise
-    stored_version: str | None = None  # under which format 1 stored the runs of the same plugin code
 
-    @property
+    @cached_property
     def version(self) -> str:
-        return self.stored_version or type(self.method).version  # a plugin may have a field `version`
+        return get_version(self.method)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -42,9 +42,7 @@ class Cell:
             for key, value in self.settings.items()
             if key not in self.method.identity_excluded_settings and (key, value) not in added.items()
         }
-        identity: list[Any] = [self.method.name, self.version, settings, self.dataset.digest]
-        if revision := self.method.get_revision(self.dataset.info):
-            identity.append(revision)
+        identity = [self.method.name, self.version, settings, self.dataset.digest]
         return sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 
 

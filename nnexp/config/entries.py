@@ -16,11 +16,18 @@ from nnexp.data.dataset import Dataset
 from nnexp.data.problem import DatasetInfo
 from nnexp.data.text_normalization import normalize_display_text
 from nnexp.errors import ErrorCollector, InputError, find_closest_match, format_suggestion
-from nnexp.plugins.registry import Registry
+from nnexp.plugins.definitions import (
+    COMPONENT_KINDS,
+    Definitions,
+    get_built_in_base,
+    list_redeclared_settings,
+)
 from nnexp.trainers.method import Method
+from nnexp.trainers.search_space import find_value_error
 
 ENTRY_KEYS = ("method", "label", "published")
-TOP_LEVEL_KEYS = ("name", "dataset", "seeds", "trials", "methods")
+TOP_LEVEL_KEYS = ("name", "dataset", "seeds", "trials", "evaluation_seeds", "methods")
+PLUGINS_ENTRY = "plugins"  # as a method or a component, it stands for every one that the plugin files define
 
 _PLACEHOLDER_SHAPE = DatasetInfo(1, 1, 1, regression=False, generated=True)
 
@@ -30,6 +37,7 @@ class Entry:
     """In rising precedence, its settings are `shared`, `local` and `overridden`."""
 
     method_class: type[Method]
+    registry: Definitions
     location: str
     shared: Sweep  # from the config's top level and the data set
     local: Sweep
@@ -53,7 +61,9 @@ class Entry:
         )
 
     def add_shared_settings(self, settings: dict[str, Node], errors: ErrorCollector) -> Entry:
-        return replace(self, shared=self.shared | read_sweep(self.method_class, settings, errors))
+        return replace(
+            self, shared=self.shared | read_sweep(self.method_class, settings, self.registry, errors)
+        )
 
     def count_cells(self, trial_count: int | None) -> int:
         return trial_count or prod(map(len, (self.written | self.overridden).values()))
@@ -149,19 +159,42 @@ class Entry:
         values = {key: fields.get_typed_value(model_fields[key], node) for key, node in given.items()}
         defaults = resolve_defaults(self.method_class, shape, values, protocol)
         method = fields.validate_model(self.method_class, defaults | values, given, self.location)
+        self._check_inherited_settings(method, given)
         changed = {key: value for key, value in values.items() if value != defaults.get(key)}
         # A given value that equals its default may still change another default.
         derived_defaults, settings = (
             resolve_defaults(self.method_class, shape, changed, protocol),
             defaults | values,
         )
-        return method, tuple(
+        return self.registry.bind_components(method), tuple(
             key for key in model_fields if key in changed or settings.get(key) != derived_defaults.get(key)
         )
 
+    def _check_inherited_settings(self, method: Method, given: dict[str, Node]) -> None:
+        """Check what the fields do not: components' names, and the bounds that a redeclared field dropped."""
+        redeclared = list_redeclared_settings(self.method_class)
+        for key in sorted(redeclared | (given.keys() & COMPONENT_KINDS.keys())):
+            value, location = getattr(method, key), given[key].location if key in given else self.location
+            if (choices := self.registry.list_choices(self.method_class, key)) and value not in choices:
+                remedy = format_suggestion(str(value), choices)
+                if not find_closest_match(str(value), choices):
+                    remedy += " One of your own needs --plugin FILE."
+                raise InputError(f"{location}: {key} of {method.name} is {value!r}. {remedy}")
+            shared_fields = get_built_in_base(self.method_class).model_fields
+            if key in redeclared and (reason := find_value_error(value, shared_fields[key])):
+                raise InputError(
+                    f"{location}: {method.name} declares {key}, which is a setting of nnexp. {reason} "
+                    "If the field means something else, rename it."
+                )
+
 
 def read_sweep(
-    method_class: type[Method], nodes: dict[str, Node], errors: ErrorCollector, *, is_override: bool = False
+    method_class: type[Method],
+    nodes: dict[str, Node],
+    registry: Definitions,
+    errors: ErrorCollector,
+    *,
+    is_override: bool = False,
 ) -> Sweep:
     """Return the values of those keys of `nodes` that are settings of `method_class`."""
     sweep: Sweep = {}
@@ -169,12 +202,29 @@ def read_sweep(
     for key, node in nodes.items():
         if setting := fields.match_name(key, method_class.model_fields):
             with errors.collect_errors():
-                sweep[setting] = expand(setting, node, method_class.model_fields[setting])
+                values = expand(setting, node, method_class.model_fields[setting])
+                choices = registry.list_choices(method_class, setting)
+                sweep[setting] = _name_components(setting, values, choices, registry) if choices else values
     return sweep
 
 
+def _name_components(key: str, values: list[Node], choices: list[str], registry: Definitions) -> list[Node]:
+    """Return `values` spelled as in `choices`, with the plugins' components in place of `plugins`."""
+    named_values = []
+    for node in values:
+        text = node.value if isinstance(node.value, str) else ""
+        if normalize_key(text) == PLUGINS_ENTRY:
+            named_values += [from_python(name, node.location) for name in registry.components[key]]
+        else:
+            name = fields.match_name(text, choices)
+            named_values.append(from_python(name, node.location) if name else node)
+    if not named_values:
+        raise InputError(f"{values[0].location}: no plugin defines {key}. Give its file with --plugin.")
+    return named_values
+
+
 def read_entry(
-    node: Node, shared: dict[str, Node], overrides: Overrides, registry: Registry, errors: ErrorCollector
+    node: Node, shared: dict[str, Node], overrides: Overrides, registry: Definitions, errors: ErrorCollector
 ) -> Entry:
     """Read an item of `methods`. `shared` holds the top-level settings. Raises if the method is unknown."""
     nodes: dict[str, Node] = node.value if isinstance(node.value, dict) else {"method": node}
@@ -193,17 +243,18 @@ def read_entry(
         errors.append(f"{label.location}: label is {label.format_value()}. Give text, in quotation marks.")
     return Entry(
         method_class,
+        registry,
         node.location,
-        read_sweep(method_class, shared, errors),
-        read_sweep(method_class, nodes, errors),
-        read_sweep(method_class, overrides, errors, is_override=True),
+        read_sweep(method_class, shared, registry, errors),
+        read_sweep(method_class, nodes, registry, errors),
+        read_sweep(method_class, overrides, registry, errors, is_override=True),
         normalize_display_text(label.text or "") or None,
         read_published(entry_nodes["published"], errors) if "published" in entry_nodes else {},
     )
 
 
 def _find_method_class(
-    node: Node | None, keys: Iterable[str], location: str, registry: Registry
+    node: Node | None, keys: Iterable[str], location: str, registry: Definitions
 ) -> type[Method]:
     if node is None:
         misspelled = [key for key in keys if find_closest_match(key, ["method"])]
@@ -213,9 +264,9 @@ def _find_method_class(
             else "Start it with '- method: NAME'."
         )
         raise InputError(f"{location}: this entry names no method. {remedy}")
-    if name := fields.match_name(node.text or "", registry):
-        return registry[name]
-    remedy = format_suggestion(node.text or "", registry)
-    if not find_closest_match(node.text or "", registry):
+    if name := fields.match_name(node.text or "", registry.methods):
+        return registry.methods[name]
+    remedy = format_suggestion(node.text or "", registry.methods)
+    if not find_closest_match(node.text or "", registry.methods):
         remedy += " A method of your own needs --plugin FILE."
     raise InputError(f"{node.location}: unknown method {node.format_value()}. {remedy}")

@@ -12,7 +12,8 @@ from nnexp.config.entries import Entry, read_sweep
 from nnexp.config.sweeps import Overrides
 from nnexp.config.yaml_parser import Node, normalize_key
 from nnexp.errors import ErrorCollector
-from nnexp.trainers.iterative import UpdateRule
+from nnexp.plugins.definitions import Definitions
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 
 
 def expand_cells(
@@ -49,7 +50,9 @@ def expand_cells(
     warnings = []
     for dataset_entry, method_entries in zip(datasets, entries_by_dataset, strict=True):
         dataset, validation_fractions = dataset_entry.dataset, set()
-        protocol = _build_protocol(dataset_entry, shared, overrides) if trial_count and not errors else {}
+        protocol = {}
+        if trial_count and not errors:
+            protocol = _build_protocol(dataset_entry, shared, overrides, entries[0].registry)
         for entry in method_entries:
             if trial_count and entry.is_untuned_plugin:
                 warnings.append(
@@ -91,12 +94,13 @@ def _build_entry_cells(
 
 
 def _build_protocol(
-    dataset_entry: DatasetEntry, shared: dict[str, Node], overrides: Overrides
+    dataset_entry: DatasetEntry, shared: dict[str, Node], overrides: Overrides, registry: Definitions
 ) -> dict[str, Any]:
     """Return the protocol on one data set, without the settings that the config searches for all methods."""
     ignored = ErrorCollector()  # the entries have reported these
-    sweep = read_sweep(UpdateRule, shared, ignored) | read_sweep(UpdateRule, dataset_entry.settings, ignored)
-    sweep |= read_sweep(UpdateRule, overrides, ignored, is_override=True)
+    sweep = read_sweep(UpdateRule, shared, registry, ignored)
+    sweep |= read_sweep(UpdateRule, dataset_entry.settings, registry, ignored)
+    sweep |= read_sweep(UpdateRule, overrides, registry, ignored, is_override=True)
     values = {
         key: fields.get_typed_value(UpdateRule.model_fields[key], nodes[0])
         for key, nodes in sweep.items()

@@ -1,6 +1,8 @@
 """Reads configs into experiments. All errors are found before any training, and reported at once."""
 
+import ntpath
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,23 +12,24 @@ from nnexp.config import fields
 from nnexp.config.cells import Experiment
 from nnexp.config.datasets import DatasetEntry, get_option_overrides, read_datasets
 from nnexp.config.documents import Config, Document, open_document
-from nnexp.config.entries import TOP_LEVEL_KEYS, Entry, read_entry
+from nnexp.config.entries import PLUGINS_ENTRY, TOP_LEVEL_KEYS, Entry, read_entry
 from nnexp.config.expansion import expand_cells
 from nnexp.config.published import check_dataset_names
 from nnexp.config.sweeps import Overrides
 from nnexp.config.yaml_parser import Node, normalize_key
 from nnexp.data.spec import DataSpec
 from nnexp.errors import ErrorCollector, InputError, format_list, format_suggestion
-from nnexp.plugins.registry import Registry
+from nnexp.plugins.definitions import Definitions
 
 DEFAULT_SEED_COUNT = 10
-PLUGINS_ENTRY = "plugins"  # under `methods`, it stands for every method of the loaded plugin files
+DEFAULT_EVALUATION_SEED_COUNT = 20
+MAX_NAME_LENGTH = 80
 
-_NAME_PATTERN = re.compile(r"\w[\w .,+=()&'-]{0,79}(?<![ .])")
+_NAME_PATTERN = re.compile(r"\w[\w .,+=()&'-]*(?<![ .])")
 
 
 def read_experiments(
-    configs: Sequence[Config], overrides: Overrides, registry: Registry, errors: ErrorCollector
+    configs: Sequence[Config], overrides: Overrides, registry: Definitions, errors: ErrorCollector
 ) -> list[Experiment]:
     """Return an experiment for each of `configs`, or raise its errors together with those in `errors`."""
     experiments, valid_keys = [], set(TOP_LEVEL_KEYS)
@@ -47,20 +50,18 @@ def read_experiments(
 
 
 def _read_experiment(
-    document: Document, overrides: Overrides, registry: Registry, valid_keys: set[str], errors: ErrorCollector
+    document: Document,
+    overrides: Overrides,
+    registry: Definitions,
+    valid_keys: set[str],
+    errors: ErrorCollector,
 ) -> Experiment:
     """Also add the keys that an override of this config may have to `valid_keys`."""
     root, initial_error_count = document.root, len(errors)
     written = {normalize_key(key): node for key, node in root.value.items()}
     given = written | {key: node.unwrap_single_item() for key, node in overrides.items()}
-    has_selection_override = bool(overrides.keys() & {"methods", "trials"})
-    reserved_keys = set(TOP_LEVEL_KEYS)
-    if _has_method_with_trials_setting(written, registry):
-        reserved_keys.remove("trials")
-        given.pop("trials", None)
-    else:
-        overrides = {key: node for key, node in overrides.items() if key != "trials"}
-    shared = {key: node for key, node in root.value.items() if normalize_key(key) not in reserved_keys}
+    has_selection_override = bool(overrides.keys() & {"methods", "trials", "evaluation_seeds"})
+    shared = {key: node for key, node in root.value.items() if normalize_key(key) not in TOP_LEVEL_KEYS}
     stem = document.path.stem if document.path else "experiment"
     name = _read_name(given.get("name", Node(stem, root.location, stem)), errors)
     seed_count = _read_count("seeds", given.get("seeds"), limits.MAX_RUN_COUNT, errors) or DEFAULT_SEED_COUNT
@@ -76,6 +77,9 @@ def _read_experiment(
     _check_keys(shared, {*written_settings, *TOP_LEVEL_KEYS}, registry, errors)
     valid_keys |= settings
     trial_count = _read_count("trials", given.get("trials"), limits.MAX_CELL_COUNT, errors)
+    evaluation_seed_count = _read_evaluation_seed_count(
+        given.get("evaluation_seeds"), bool(trial_count), errors
+    )
 
     datasets: list[DatasetEntry] = []
     options: dict[str, Node] = {}
@@ -110,14 +114,16 @@ def _read_experiment(
         has_overrides=has_overrides or has_selection_override,
         has_seed_override=seed_count != written.get("seeds", Node(DEFAULT_SEED_COUNT, "")).value,
         warnings=tuple(warnings),
+        evaluation_seed_count=evaluation_seed_count,
     )
 
 
-def _has_method_with_trials_setting(written: dict[str, Node], registry: Registry) -> bool:
-    """Return whether the config names a plugin with a field `trials`, which the key `trials` then sets."""
-    nodes = written["methods"].get_items() if "methods" in written else []
-    names = (fields.match_name(_get_method_name(node), registry) for node in nodes)
-    return any(name and "trials" in registry[name].model_fields for name in names)
+def _read_evaluation_seed_count(node: Node | None, has_trials: bool, errors: ErrorCollector) -> int:
+    if node is None:
+        return DEFAULT_EVALUATION_SEED_COUNT if has_trials else 0
+    if not has_trials:
+        errors.append(f"{node.location}: evaluation_seeds are for the selected trial. Add 'trials: N'.")
+    return _read_count("evaluation_seeds", node, limits.MAX_RUN_COUNT, errors, minimum=0) or 0
 
 
 def _copy_dataset_settings(written: Node, datasets: list[DatasetEntry]) -> list[DatasetEntry]:
@@ -134,7 +140,11 @@ def _copy_dataset_settings(written: Node, datasets: list[DatasetEntry]) -> list[
 
 
 def _list_method_nodes(
-    written: dict[str, Node], overrides: Overrides, registry: Registry, location: str, errors: ErrorCollector
+    written: dict[str, Node],
+    overrides: Overrides,
+    registry: Definitions,
+    location: str,
+    errors: ErrorCollector,
 ) -> list[Node]:
     """Return the entries of `methods`. An override selects entries by method, or adds methods."""
     node = written.get("methods", Node(None, location))
@@ -153,13 +163,13 @@ def _list_method_nodes(
     return nodes
 
 
-def _expand_plugins_entry(nodes: list[Node], registry: Registry) -> Iterator[Node]:
+def _expand_plugins_entry(nodes: list[Node], registry: Definitions) -> Iterator[Node]:
     listed = set(map(_get_method_name, nodes))
     for node in nodes:
-        if normalize_key(node.text or "") != PLUGINS_ENTRY or PLUGINS_ENTRY in registry:
+        if normalize_key(node.text or "") != PLUGINS_ENTRY:
             yield node
             continue
-        for name, method_class in registry.items():
+        for name, method_class in registry.methods.items():
             if method_class.source is not None and normalize_key(name) not in listed:
                 yield Node(name, node.location, name)
 
@@ -168,36 +178,43 @@ def _get_method_name(entry: Node) -> str:
     return normalize_key((entry.get_child("method") or entry).text or "")
 
 
-def _list_settings(entries: list[Entry], registry: Registry) -> set[str]:
+def _list_settings(entries: list[Entry], registry: Definitions) -> set[str]:
     """Return the settings of the methods of `entries`, or of all methods where there is no entry."""
-    method_classes = [entry.method_class for entry in entries] or registry.values()
+    method_classes = [entry.method_class for entry in entries] or registry.methods.values()
     return {key for method_class in method_classes for key in method_class.model_fields}
 
 
 def _read_name(node: Node, errors: ErrorCollector) -> str:
-    if not _NAME_PATTERN.fullmatch(node.text or ""):
+    """Return the name in Unicode's composed form, so that equal names give one directory on every system."""
+    name = unicodedata.normalize("NFC", node.text or "")
+    base_characters = "".join(each for each in name if not unicodedata.category(each).startswith("M"))
+    if not _NAME_PATTERN.fullmatch(base_characters) or len(name) > MAX_NAME_LENGTH:
         errors.append(
             f"{node.location}: name is {node.format_value()}, and must be a directory inside the results "
-            "directory. Give a name of up to 80 letters, digits, spaces, '-' and '_'."
+            f"directory. Give a name of up to {MAX_NAME_LENGTH} letters, digits, spaces, '-' and '_'."
         )
-    return node.text or ""
+    elif ntpath.isreserved(name):
+        errors.append(f"{node.location}: name is '{name}', which Windows reserves. Give another name.")
+    return name
 
 
-def _read_count(key: str, node: Node | None, limit: int, errors: ErrorCollector) -> int | None:
+def _read_count(
+    key: str, node: Node | None, limit: int, errors: ErrorCollector, minimum: int = 1
+) -> int | None:
     if node is None:
         return None
-    if type(node.value) is int and 1 <= node.value <= limit:
+    if type(node.value) is int and minimum <= node.value <= limit:
         return node.value
     example = " For example, 20 runs the seeds 0 to 19." if key == "seeds" else ""
     errors.append(
         f"{node.location}: {key} is {node.format_value()}. Give their number, "
-        f"from 1 to the limit of {limit:,}.{example}"
+        f"from {minimum} to the limit of {limit:,}.{example}"
     )
     return 1
 
 
 def _check_keys(
-    nodes: dict[str, Node], valid_keys: Iterable[str], registry: Registry, errors: ErrorCollector
+    nodes: dict[str, Node], valid_keys: Iterable[str], registry: Definitions, errors: ErrorCollector
 ) -> None:
     for key, node in nodes.items():
         if fields.match_name(key, valid_keys):
@@ -205,7 +222,7 @@ def _check_keys(
         if normalize_key(key) in TOP_LEVEL_KEYS:
             message = f"'{key}' is the same for all data sets. It belongs at the top level."
         elif method_names := [
-            name for name, method in registry.items() if fields.match_name(key, method.model_fields)
+            name for name, method in registry.methods.items() if fields.match_name(key, method.model_fields)
         ]:
             message = (
                 f"no listed method has the setting '{key}'. "

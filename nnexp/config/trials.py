@@ -9,8 +9,9 @@ from nnexp.config.sweeps import Interval, Sweep, expand_values, wrap_scalar
 from nnexp.config.yaml_parser import Node, from_python
 from nnexp.data.dataset import Dataset
 from nnexp.data.problem import DatasetInfo
-from nnexp.trainers.iterative import Iterative, UpdateRule
+from nnexp.trainers.iterative import Iterative
 from nnexp.trainers.method import Method
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 
 PROTOCOL_SETTINGS = (
     "activation", "loss", "reduction", "weight_decay", "batch_size", "validation_fraction",
@@ -82,14 +83,13 @@ def get_protocol_defaults(method_class: type[Method], protocol: dict[str, Any]) 
     validation rows, which select its best trial.
     """
     keys = method_class.model_fields if issubclass(method_class, Iterative) else ("validation_fraction",)
-    shadowed_keys = method_class.shadowed_settings
-    return {key: value for key, value in protocol.items() if key in keys and key not in shadowed_keys}
+    return {key: value for key, value in protocol.items() if key in keys}
 
 
 def find_protocol_deviations(method: Method, protocol: dict[str, Any], searched: list[str]) -> Iterator[str]:
     """Yield the settings of `protocol` that `method` lacks or sets otherwise, except those it searches."""
     settings = {"batch_size": 0}  # a method without mini-batches uses all rows
-    settings |= {key: method.get_shared_setting(key) for key in protocol if key in type(method).model_fields}
+    settings |= {key: getattr(method, key) for key in protocol if key in type(method).model_fields}
     for key, value in protocol.items():
         if key not in searched and settings.get(key) != value:
             yield key

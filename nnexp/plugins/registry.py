@@ -1,10 +1,13 @@
-"""Finds methods by name: the built-in ones, and those that a plugin file defines."""
+"""Finds methods and components by name: the built-in ones, and those that plugin files define."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from nnexp.errors import ErrorCollector
+from nnexp.plugins.definitions import COMPONENT_KINDS, Definitions
 from nnexp.plugins.loading import execute_plugin, read_plugin
+from nnexp.plugins.sources import PluginSource
 from nnexp.trainers.method import Method
 from nnexp.trainers.optimizers.adaptive import Adam, Rprop
 from nnexp.trainers.optimizers.backprop import Backprop, SlopeBackprop
@@ -12,8 +15,6 @@ from nnexp.trainers.optimizers.lbfgs import Lbfgs
 from nnexp.trainers.optimizers.levenberg_marquardt import LevenbergMarquardt
 from nnexp.trainers.pruning.compact import Compact, Linear
 from nnexp.trainers.pruning.paper_methods import Ngarp, Ngnrp, Ssearp
-
-type Registry = dict[str, type[Method]]
 
 _METHODS: list[type[Method]] = [
     Backprop,
@@ -28,26 +29,48 @@ _METHODS: list[type[Method]] = [
     Lbfgs,
     LevenbergMarquardt,
 ]
-BUILT_IN: Registry = {method.name: method for method in _METHODS}
-
-# The built-in methods added after 0.1.0. A plugin that defines one of these names replaces the method.
-_REPLACEABLE_NAMES = {"lm"}
+BUILT_IN = {method.name: method for method in _METHODS}
 
 
-def load_registry(plugins: Iterable[Path] = ()) -> Registry:
-    """Return the built-in methods and those of the files `plugins`, by name."""
-    registry, errors = dict(BUILT_IN), ErrorCollector()
-    for path in plugins:
+def load_registry(plugin_paths: Iterable[Path] = ()) -> Definitions:
+    """Return the built-in methods together with the definitions of the files `plugin_paths`."""
+    registry, errors = Definitions(dict(BUILT_IN)), ErrorCollector()
+    for path in plugin_paths:
         with errors.collect_errors():
-            for name, method in read_plugin(path).items():
-                existing = registry.get(name, method)
-                if existing is not method and not (name in _REPLACEABLE_NAMES and existing.source is None):
-                    errors.append(f"{path}: there is already a method '{name}'. Give yours another name.")
-                registry[name] = method
+            for kind, name in _add_definitions(registry, read_plugin(path)):
+                errors.append(f"{path}: the {kind} name '{name}' is taken. Give yours another name.")
     errors.raise_if_any()
     return registry
 
 
-def find_method(name: str, source: bytes | None) -> type[Method]:
-    """Return the method `name` of the plugin `source`, or the built-in one if `source` is None."""
-    return BUILT_IN[name] if source is None else execute_plugin(source)[name]
+def load_worker_registry(sources: Iterable[PluginSource]) -> Definitions:
+    """Like `load_registry`, for `sources` that it has already checked in the calling process."""
+    registry = Definitions(dict(BUILT_IN))
+    for source in sources:
+        _add_definitions(registry, execute_plugin(source))
+    return registry
+
+
+def build_method(registry: Definitions, name: str, settings: Mapping[str, Any]) -> Method:
+    """Return the method `name` of `registry` with the `settings` of a stored cell."""
+    method_class = registry.methods[name]
+    method = method_class.model_validate(method_class.get_added_settings() | dict(settings), strict=False)
+    return registry.bind_components(method)
+
+
+def _add_definitions(registry: Definitions, plugin: Definitions) -> list[tuple[str, str]]:
+    """Add those of `plugin` to `registry`. Return the kind and name of each whose name is taken."""
+    tables: list[tuple[str, dict[str, Any], dict[str, Any], Iterable[str]]] = [
+        ("method", registry.methods, plugin.methods, ()),
+        *((k, registry.components[k], plugin.components[k], v.built_in) for k, v in COMPONENT_KINDS.items()),
+    ]
+    return [
+        (kind, name)
+        for kind, table, additions, built_in_names in tables
+        for name, value in additions.items()
+        if name == "plugins" or name in built_in_names or table.setdefault(name, value) is not value
+    ]
+
+
+def find_method(name: str, source: PluginSource | None) -> type[Method]:  # TRANSITIONAL
+    return load_worker_registry(filter(None, [source])).methods[name]

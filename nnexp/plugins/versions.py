@@ -1,39 +1,25 @@
-"""A plugin's version is its base class's version, "+" and a digest of its code."""
+"""The plugin code that a method uses, and the version string that follows from it."""
 
-import ast
-from functools import cache
-from hashlib import sha256
-
+from nnexp.plugins.sources import PluginSource
 from nnexp.trainers.method import Method
 
 
-class _DocstringRemover(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node
+def list_sources(method: Method) -> tuple[PluginSource, ...]:
+    """Return the plugins that define `method` or one of its components."""
+    sources = [type(method).source, *(component.source for component in method.components.values())]
+    return tuple(dict.fromkeys(filter(None, sources)))
 
 
-def compute_file_digest(source: bytes) -> str:
-    """Hash the bytes of `source`. The versions in format-1 results contain this digest."""
-    return sha256(source).hexdigest()[:16]
+def get_method_version(method_class: type[Method]) -> str:
+    """Return the class's `version`, followed for a plugin by "+" and the digest of its code."""
+    return method_class.version + (f"+{method_class.source.digest}" if method_class.source else "")
 
 
-@cache
-def compute_code_digest(source: bytes) -> str:
-    """Hash `source` without its comments, docstrings and formatting."""
-    # Unlike ast.dump, the text of ast.unparse does not change when a Python release adds a field to a node.
-    return compute_file_digest(ast.unparse(_DocstringRemover().visit(ast.parse(source))).encode())
+def get_component_versions(method: Method) -> dict[str, str]:
+    """Return the digest of each plugin component of `method`, under a key such as "activation:mish"."""
+    return {f"{setting}:{each.name}": each.source.digest for setting, each in method.components.items()}
 
 
-def is_equivalent_version(method: type[Method], stored_version: str, stored_source: bytes | None) -> bool:
-    """Return whether runs stored under `stored_version` come from the code of `method`.
-
-    `stored_source` is the plugin file that was stored with them, if any. It is parsed, never executed.
-    """
-    if stored_version == method.version or method.source is None:
-        return stored_version == method.version
-    code_digest = compute_code_digest(method.source)
-    return any(
-        stored_version == method.version.replace(code_digest, compute_file_digest(source))
-        and compute_code_digest(source) == code_digest
-        for source in filter(None, (method.source, stored_source))
-    )
+def get_version(method: Method) -> str:
+    """Return the version of all the code that determines the numbers of `method`."""
+    return "+".join([get_method_version(type(method)), *get_component_versions(method).values()])

@@ -27,6 +27,7 @@ from nnexp.metrics import (
 )
 from nnexp.network import Array, Network
 from nnexp.status import DIVERGED
+from nnexp.trainers.isolation import fit_isolated
 from nnexp.trainers.iterative import Iterative
 from nnexp.trainers.method import Fit, Fits, Method
 from nnexp.trainers.objective import compute_validation_loss
@@ -63,7 +64,7 @@ def fit_methods(split: Split, methods: Sequence[tuple[Method, range]]) -> list[F
     # More threads would sum in another order, and so change the last bits. SciPy has its own BLAS.
     blas = _get_blas_controller("scipy.linalg" in sys.modules)
     with blas.limit(limits=1), np.errstate(all="ignore"):  # overflow is a result: the run has diverged
-        all_fits = type(methods[0][0]).fit_cells(split.problem, methods)
+        all_fits = fit_isolated(split.problem, methods)
         return [
             _build_result(method, split, fits, seeds)
             for (method, seeds), fits in zip(methods, all_fits, strict=True)
@@ -99,7 +100,7 @@ def _build_result(method: Method, split: Split, fits: Fits, seeds: range) -> Fit
         columns[INPUTS] = count_used_columns(network, fits.weights, problem.input_columns)
     for name, values in (fits.columns | scores).items():
         columns.setdefault(name, np.where(status == DIVERGED, np.nan, values))
-    paths = [_score_path(network, split, seed, fit) for seed, fit in zip(seeds, fits.paths, strict=False)]
+    paths = [_score_path(network, split, seed, fit) for seed, fit in fits.paths.items()]
     return FitResult(network, fits.weights, columns, _score_curves(network, fits.curves, split), paths)
 
 
@@ -137,9 +138,17 @@ def _score_curves(network: Network, curves: dict[str, Array], split: Split) -> d
 
 
 def _score_path(network: Network, split: Split, seed: int, fit: Fit) -> dict[str, Array]:
-    assert fit.path is not None and fit.path_weights is not None
-    columns = {name: fit.path[name] for name in fit.path.dtype.names or ()}
-    return {"seed": np.full(len(fit.path), seed)} | columns | score_networks(network, fit.path_weights, split)
+    """Return the columns of the path of `fit`. A selected network that is not on the path is added to it."""
+    weights = np.array(fit.path, dtype=float)
+    is_result = (weights == fit.weights).all(axis=1)
+    if not is_result.any() and not fit.path_columns:
+        index = np.count_nonzero(np.count_nonzero(weights, axis=1) >= np.count_nonzero(fit.weights))
+        weights, is_result = np.insert(weights, index, fit.weights, 0), np.insert(is_result, index, True)
+    columns = {"seed": np.full(len(weights), seed), WEIGHTS: np.count_nonzero(weights, axis=1)}
+    for name in ("loss", "criterion", "penalty"):
+        columns[name] = np.asarray(fit.path_columns.get(name, np.full(len(weights), np.nan)), dtype=float)
+    columns["selected"] = is_result & (is_result.cumsum() == 1)
+    return columns | score_networks(network, weights, split)
 
 
 def score_networks(network: Network, weights: Array, split: Split) -> dict[str, Array]:

@@ -1,20 +1,22 @@
 """The base class of all methods, and the results that they return."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cache
+from math import ceil
+from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from nnexp import limits
-from nnexp.activations import HiddenActivation
 from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS
 from nnexp.network import Array, Network
 from nnexp.status import STATUSES
 from nnexp.trainers import progress
+from nnexp.trainers.objective import compute_validation_loss
 from nnexp.trainers.search_space import SearchSpace, build_default_search_space
 
 
@@ -24,16 +26,31 @@ class Fit:
 
     weights: Array
     epochs: int = 0
-    evidence: float | None = None  # the negative log evidence: lower is better
-    path: Array | None = None  # a record for each pruning step
-    path_weights: Array | None = None  # (step_count, weight_count)
     status: str = "stopped"  # or converged, max_epochs or diverged
     error: float | None = None  # in the method's `error_measure`
     curves: Mapping[str, Array] = field(default_factory=dict)  # `epochs`, and values at those epochs
+    _: KW_ONLY
+    path: Sequence[Array] | Array = ()  # the weights after each pruning step
+    path_columns: Mapping[str, Array] = field(default_factory=dict)  # `loss`, `criterion` and `penalty`
+    evidence: float | None = None  # the negative log evidence: lower is better
 
     def __post_init__(self) -> None:
+        if not isinstance(self.status, str):  # TRANSITIONAL
+            vars(self).update(evidence=self.status, status="stopped")
+            if self.error is not None:
+                columns = {name: self.error[name] for name in ("loss", "criterion", "penalty")}
+                vars(self).update(path=self.curves, path_columns=columns, error=None, curves={})
         if self.status not in STATUSES[1:]:
             raise ValueError(f"Fit.status is {self.status!r}. Choose from: {', '.join(STATUSES[1:])}.")
+        if not (isinstance(self.epochs, Real) and 0 <= float(self.epochs) <= limits.MAX_EPOCH_COUNT):
+            raise ValueError(
+                f"Fit.epochs is {self.epochs!r}. Give a count from 0 to {limits.MAX_EPOCH_COUNT:,}."
+            )
+        for weights in self.path:
+            if (shape := np.shape(weights)) != (expected := np.shape(self.weights)):
+                raise ValueError(f"Fit.path has an item of shape {shape}, but Fit.weights has {expected}.")
+        if isinstance(self.path, list | tuple) and len(set(map(id, self.path))) < len(self.path):
+            raise ValueError("Fit.path holds the same array twice. Append weights.copy() at each step.")
         if self.curves and not {EPOCHS, ERROR} <= set(self.curves):
             raise ValueError("Fit.curves must have the keys 'epochs' and 'error'.")
         for name in {ERROR, VALIDATION_LOSS} & set(self.curves):
@@ -48,19 +65,16 @@ class Fits:
     weights: Array  # (run_count, weight_count)
     columns: dict[str, Array]  # status and epochs; error and evidence where they apply
     curves: dict[str, Array] = field(default_factory=dict)  # of the seeds below CURVE_SEED_COUNT
-    paths: Sequence[Fit] = ()
+    paths: Mapping[int, Fit] = field(default_factory=dict)  # the fits that have a pruning path, by seed
 
     @staticmethod
     def from_fits(fits: Sequence[Fit], first_seed: int = 0) -> Fits:
-        for fit in fits:
-            if not isinstance(fit, Fit):
-                raise TypeError(f"fit returned {type(fit).__name__}. Return a nnexp.Fit.")
         columns = {
             "status": np.array([STATUSES.index(fit.status) for fit in fits]),
-            EPOCHS: np.array([fit.epochs for fit in fits]),
+            EPOCHS: np.array([ceil(fit.epochs) for fit in fits]),
         }
         for name in (ERROR, EVIDENCE):
-            if getattr(fits[0], name) is not None:
+            if any(getattr(fit, name) is not None for fit in fits):
                 columns[name] = np.array([getattr(fit, name) for fit in fits], dtype=float)
         curves = [
             {
@@ -69,7 +83,7 @@ class Fits:
             }
             for fit in fits[: limits.count_curve_seeds(range(first_seed, first_seed + len(fits)))]
         ]
-        paths = [fit for fit in fits if fit.path is not None]
+        paths = {seed: fit for seed, fit in enumerate(fits, first_seed) if len(fit.path)}
         weights = np.array([fit.weights for fit in fits], dtype=float)
         return Fits(weights, columns, _concatenate_curves(curves), paths)
 
@@ -80,7 +94,7 @@ class Fits:
             np.concatenate([part.weights for part in parts]),
             {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns},
             _concatenate_curves([part.curves for part in parts if part.curves]),
-            [path for part in parts for path in part.paths],
+            {seed: fit for part in parts for seed, fit in part.paths.items()},
         )
 
     def get_fit(self, run_index: int) -> Fit:
@@ -94,6 +108,12 @@ class Fits:
                 name: curve if name == EPOCHS else curve[run_index] for name, curve in self.curves.items()
             },
         )
+
+
+def _check_fit(fit: object) -> Fit:
+    if not isinstance(fit, Fit):
+        raise TypeError(f"fit returned {type(fit).__name__}. Return a nnexp.Fit.")
+    return fit
 
 
 def _concatenate_curves(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
@@ -121,8 +141,8 @@ class Method(BaseModel):
     )
 
     name: ClassVar[str]
-    version: ClassVar[str] = "1"  # changes whenever the numbers do, which retires stored runs
-    source: ClassVar[bytes | None] = None  # of the plugin file that defines the method
+    version: ClassVar[str] = "2"  # changes whenever the numbers do, which retires stored runs
+    source: ClassVar[Any] = None  # the `PluginSource` that defines the method, if any
     # The plugin instance behind each of the settings `activation`, `initializer` and `saliency` that names
     # one. `bind_components` sets it on an instance.
     components: ClassVar[Mapping[str, Any]] = {}
@@ -131,37 +151,21 @@ class Method(BaseModel):
     # Settings that only refuse input, and never change a number.
     identity_excluded_settings: ClassVar[tuple[str, ...]] = ()
 
-    # Settings that version 0.1.0 lacks, each with the value that reproduces its behaviour. At that value a
+    # Settings that stored cells may lack, each with the value that those cells had in effect. At that value a
     # setting is omitted from the cell ID. A subclass lists only those that it adds.
     added_settings: ClassVar[dict[str, Any]] = {}
-
-    # Added settings whose names a plugin uses for unrelated fields.
-    shadowed_settings: ClassVar[frozenset[str]] = frozenset()
 
     validation_fraction: float = Field(0.0, ge=0, lt=1, description="fraction of training rows held out")
 
     @classmethod
     @cache
-    def get_inherited_added_settings(cls) -> dict[str, Any]:
+    def get_added_settings(cls) -> dict[str, Any]:
         """Return the `added_settings` of this class and all its bases."""
         return {
             key: value
             for base in reversed(cls.__mro__)
             for key, value in vars(base).get("added_settings", {}).items()
         }
-
-    @classmethod
-    @cache
-    def get_added_settings(cls) -> dict[str, Any]:
-        """Return the settings that the cell ID omits, each with the value at which it does."""
-        added = cls.get_inherited_added_settings()
-        return {key: value for key, value in added.items() if key not in cls.shadowed_settings}
-
-    def get_shared_setting(self, name: str) -> Any:
-        """Return the added setting `name`, or its 0.1.0 value where a plugin's field shadows it."""
-        if name in self.shadowed_settings:
-            return self.get_inherited_added_settings()[name]
-        return getattr(self, name)
 
     def bind_components(self, components: Mapping[str, Any]) -> Self:
         bound = self.model_copy()
@@ -170,8 +174,7 @@ class Method(BaseModel):
 
     def get_input_transform(self) -> str:
         """Return the setting `input_transform`. A plugin's unrelated field of that name is ignored."""
-        is_shared = "input_transform" in self.get_inherited_added_settings()
-        return self.get_shared_setting("input_transform") if is_shared else "none"
+        return vars(self)["input_transform"] if "input_transform" in self.get_added_settings() else "none"
 
     @classmethod
     def get_declared_search_space(cls) -> SearchSpace | None:
@@ -201,10 +204,6 @@ class Method(BaseModel):
         if self.validation_fraction and shape.generated:
             yield "validation_fraction", "a generated problem has no rows to hold out. Set it to 0."
 
-    def get_revision(self, shape: DatasetInfo) -> int:
-        """Like `version`, for a change that affects only some cells. The cell ID omits revision 0."""
-        return 0
-
     def network(self, shape: DatasetInfo) -> Network:
         return Network((shape.input_count, shape.output_count), "tanh", get_canonical_output(shape))
 
@@ -226,20 +225,21 @@ class Method(BaseModel):
         return [method.fit_seeds(problem, seeds) for method, seeds in progress.track_steps(cells)]
 
 
-class NetworkMethod(Method):
+class LayeredMethod(Method):
     """A method whose network has hidden layers."""
 
     hidden: list[Annotated[int, Field(ge=1)]] = Field(
         [5], max_length=limits.MAX_LAYER_COUNT, description="units in each hidden layer"
     )
-    activation: HiddenActivation = Field("tanh", description="of the hidden units")
+    activation: str = Field("tanh", description="of the hidden units")
 
     def get_output_activation(self, shape: DatasetInfo) -> str:
         return get_canonical_output(shape)
 
     def network(self, shape: DatasetInfo) -> Network:
         sizes = (shape.input_count, *self.hidden, shape.output_count)
-        return Network(sizes, self.activation, self.get_output_activation(shape))
+        output, plugin_activation = self.get_output_activation(shape), self.components.get("activation")
+        return Network(sizes, self.activation, output, plugin_activation=plugin_activation)
 
     def validate_settings(self, shape: DatasetInfo) -> Iterator[tuple[str, str]]:
         yield from super().validate_settings(shape)
@@ -248,6 +248,35 @@ class NetworkMethod(Method):
                 "hidden",
                 f"{size:,} weights exceed the limit of {limits.MAX_WEIGHT_COUNT:,}. Use fewer units.",
             )
+
+
+class NetworkMethod(LayeredMethod):
+    """A plugin's method that defines `fit`. nnexp applies the budget to the pruning path of each fit."""
+
+    added_settings: ClassVar[dict[str, Any]] = {"weight_budget": None}
+
+    weight_budget: int | None = Field(None, description="select a network with at most this many weights")
+
+    def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
+        fits = [self.fit(problem, seed) for seed in progress.track_steps(seeds)]
+        return Fits.from_fits([self._apply_budget(problem, _check_fit(fit)) for fit in fits], seeds.start)
+
+    def _apply_budget(self, problem: Problem, fit: Fit) -> Fit:
+        """Replace a network over the budget by the one of its path with the least validation loss."""
+        if self.weight_budget is None or np.count_nonzero(fit.weights) <= self.weight_budget:
+            return fit
+        candidates = np.array([each for each in fit.path if np.count_nonzero(each) <= self.weight_budget])
+        if not len(candidates):
+            least_count = min(map(np.count_nonzero, [fit.weights, *fit.path]))
+            raise ValueError(
+                f"weight_budget is {self.weight_budget}, but the smallest of Fit.weights and Fit.path "
+                f"has {least_count} weights. Prune further, or raise the budget."
+            )
+        network, rows = self.network(problem.shape), problem.validation or problem.train
+        losses = compute_validation_loss(network, candidates, rows, problem.shape.regression)
+        weights = candidates[np.nan_to_num(losses, nan=np.inf).argmin()]
+        error = None if fit.error is None else np.nan  # it describes the replaced network
+        return replace(fit, weights=weights, status="stopped", error=error, evidence=None)
 
 
 def get_canonical_output(shape: DatasetInfo) -> str:

@@ -1,0 +1,187 @@
+"""Makes a run that executes plugin code depend only on its seed, not on other runs.
+
+Each such run gets its own copy of the method, and seeded random sources: the global states of `numpy.random`
+and `random`, generators that are created without a seed, and generators that the plugin's modules, classes
+or attributes hold.
+"""
+
+import io
+import pickle
+import random
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from hashlib import sha256
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from nnexp.data.problem import Problem
+from nnexp.trainers import progress
+from nnexp.trainers.method import Fits, Method
+
+type Generator = np.random.Generator | np.random.RandomState | random.Random
+type Cells = Sequence[tuple[Method, range]]
+
+_GLOBAL_STATE_LOCK = threading.RLock()
+_unbatchable_classes: set[tuple[type, ...]] = set()  # a method's class, with those of its components
+
+
+@contextmanager
+def seed_random_sources(seed: int, generators: Sequence[Generator] = ()) -> Iterator[Callable[[], bool]]:
+    """Derive the global states, `generators` and new unseeded generators from `seed`.
+
+    Yields a function that returns whether any of them has been used. Restores the global states on exit.
+    """
+    thread, draw_counts = threading.current_thread(), Counter[str]()
+    numpy_module: Any = np.random.bit_generator
+    python_class: Any = random.Random
+    with _GLOBAL_STATE_LOCK:
+        numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
+        get_system_bits, seed_python_generator = numpy_module.randbits, python_class.seed
+
+        def get_seed_bits(bit_count: int) -> int:
+            if threading.current_thread() is not thread:
+                return int(get_system_bits(bit_count))
+            # Counted for each caller, so that a library that is imported in one run shifts no other seed.
+            draw_counts[caller := _get_caller_name()] += 1
+            return _derive_seed(seed, caller, draw_counts[caller])
+
+        def seed_generator(self: random.Random, a: Any = None, version: int = 2) -> None:
+            seed_python_generator(self, get_seed_bits(128) if a is None else a, version)
+
+        sources = [np.random, random, *generators]
+        for index, source in enumerate(sources):
+            _seed_source(source, _derive_seed(seed, index))
+        initial_states = list(map(_get_state, sources))
+        numpy_module.randbits, python_class.seed = get_seed_bits, seed_generator
+        try:
+            yield lambda: bool(draw_counts) or initial_states != list(map(_get_state, sources))
+        finally:
+            numpy_module.randbits, python_class.seed = get_system_bits, seed_python_generator
+            np.random.set_state(numpy_state)
+            random.setstate(python_state)
+
+
+def _derive_seed(*keys: object) -> int:
+    return int.from_bytes(sha256(repr(keys).encode()).digest()[:16])
+
+
+def _get_caller_name() -> str:
+    """Return the name of the innermost function on the stack that is outside this module and `random`."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "random"):
+        frame = frame.f_back
+    return frame.f_code.co_qualname
+
+
+def _seed_source(source: Any, seed: int) -> None:
+    if isinstance(source, np.random.Generator):
+        source.bit_generator.state = type(source.bit_generator)(seed).state
+    elif hasattr(source, "getstate"):
+        source.seed(seed)
+    else:
+        source.seed([seed >> shift & 0xFFFFFFFF for shift in range(0, 128, 32)])
+
+
+def _get_state(source: Any) -> object:
+    if hasattr(source, "getstate"):
+        return source.getstate()
+    is_generator = isinstance(source, np.random.Generator)
+    state = source.bit_generator.state if is_generator else source.get_state(legacy=False)
+    return state | {"state": {key: np.asarray(value).tolist() for key, value in state["state"].items()}}
+
+
+def fit_isolated(problem: Problem, cells: Cells) -> list[Fits]:
+    """Like `Method.fit_cells`, with each run isolated from the others if it executes plugin code.
+
+    A method without a `fit` for one seed trains many runs at once. That is tried first, and its result is
+    kept if the plugin neither used a random source nor changed its attributes.
+    """
+    method_class = type(cells[0][0])
+    classes = tuple(dict.fromkeys(type(each) for method, _ in cells for each in _list_plugin_objects(method)))
+    if not classes:
+        return method_class.fit_cells(problem, cells)
+    if method_class.fit is Method.fit and classes not in _unbatchable_classes:
+        copies = [(_copy_method(method), seeds) for method, seeds in cells]
+        methods = [method for method, _ in copies]
+        initial_state = _serialize_state(methods)
+        with seed_random_sources(0, _find_generators(methods)) as is_any_source_used:
+            try:
+                all_fits = method_class.fit_cells(problem, copies)
+                if not is_any_source_used() and _serialize_state(methods) == initial_state:
+                    return all_fits
+            except Exception:
+                if not is_any_source_used() and _serialize_state(methods) == initial_state:
+                    raise
+        _unbatchable_classes.add(classes)
+    return [
+        Fits.concatenate([_fit_run(problem, method, seed) for seed in progress.track_steps(seeds)])
+        for method, seeds in progress.track_steps(cells)
+    ]
+
+
+def _fit_run(problem: Problem, method: Method, seed: int) -> Fits:
+    method = _copy_method(method)
+    with seed_random_sources(seed, _find_generators([method])):
+        return type(method).fit_cells(problem, [(method, range(seed, seed + 1))])[0]
+
+
+def _list_plugin_objects(method: Method) -> list[Any]:
+    """Return `method` and its components, as far as plugins define them. An activation has no state."""
+    components = [each for setting, each in method.components.items() if setting != "activation"]
+    return [method, *components] if type(method).source else components
+
+
+def _copy_method(method: Method) -> Method:
+    """Return a deep copy. Its plugin classes' mutable attributes become attributes of the instances."""
+    activation = method.components.get("activation")
+    copy = deepcopy(method, {id(activation): activation})
+    for instance in _list_plugin_objects(copy):
+        for name, value in _get_class_attributes(type(instance)).items():
+            if isinstance(value, list | dict | set | np.ndarray) and name != "model_config":
+                vars(instance).setdefault(name, deepcopy(value))
+    return copy
+
+
+def _get_class_attributes(plugin_class: type) -> dict[str, Any]:
+    """Return the attributes that `plugin_class` and its bases in the same plugin define."""
+    package = plugin_class.__module__.partition(".")[0]
+    bases = [base for base in reversed(plugin_class.__mro__) if base.__module__.partition(".")[0] == package]
+    return {name: value for base in bases for name, value in vars(base).items() if not name.startswith("__")}
+
+
+def _get_instance_attributes(instance: Any) -> dict[str, Any]:
+    attributes = vars(instance) | (getattr(instance, "__pydantic_private__", None) or {})
+    return {name: value for name, value in attributes.items() if name != "components"}
+
+
+class _StatePickler(pickle.Pickler):
+    """Writes functions and modules, which pickle may refuse, as their identity."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        is_code = isinstance(obj, FunctionType | ModuleType)
+        return (int, (id(obj),)) if is_code else NotImplemented
+
+
+def _serialize_state(methods: Sequence[Method]) -> bytes:
+    state = [_get_instance_attributes(each) for method in methods for each in _list_plugin_objects(method)]
+    _StatePickler(buffer := io.BytesIO()).dump(state)
+    return buffer.getvalue()
+
+
+def _find_generators(methods: Sequence[Method]) -> list[Generator]:
+    """Return the generators among the plugins' globals, class attributes and instance attributes."""
+    instances = [each for method in methods for each in _list_plugin_objects(method)]
+    packages = {type(each).__module__ for each in instances}
+    modules = [each for name, each in sorted(sys.modules.items()) if name.partition(".")[0] in packages]
+    values = [value for module in modules for value in vars(module).values()]
+    for value in tuple(values):
+        if isinstance(value, type) and value.__module__.partition(".")[0] in packages:
+            values += vars(value).values()
+    values += [value for each in instances for value in _get_instance_attributes(each).values()]
+    return list(dict.fromkeys(value for value in values if isinstance(value, Generator.__value__)))
