@@ -355,3 +355,14 @@ def test_a_data_frame_gives_the_runs_of_its_file(tmp_path):
         assert runs.test_rmse[0] == pytest.approx(expected)
     with pytest.raises(InputError, match="DataFrame has no column 'mas'"):
         nnexp.run(config, dataset=frame, target="mas", out=tmp_path)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("परीक्षण", "परीक्षण"), ("cafe\u0301", "caf\u00e9")])
+def test_a_name_may_have_combining_marks(tmp_path, name, expected):
+    assert read_experiment(tmp_path, f"name: {name}\ndataset: xor\nmethods: [bp]").name == expected
+
+
+@pytest.mark.parametrize("name", ["con", "NUL", "com1", "aux.txt"])
+def test_a_name_that_windows_reserves_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="Windows reserves"):
+        read_experiment(tmp_path, f"name: {name}\ndataset: xor\nmethods: [bp]")
