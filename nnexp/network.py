@@ -16,6 +16,7 @@ from nnexp.activations import ACTIVATIONS, Activation, compute_network_outputs
 from nnexp.errors import InputError
 
 Array = np.ndarray
+type Activate = Callable[[Array], Array]
 
 BLOCK_VALUE_COUNT = 32_768  # activations that one run holds at a time, so that they stay in cache
 
@@ -78,22 +79,19 @@ class Network:
         return weights[..., self.layer_weight_count :].reshape(shape)
 
     def forward(
-        self, weights: Array, inputs: Array, activate: Callable[[Array], None] | None = None
+        self, weights: Array, inputs: Array, activate: Activate | None = None
     ) -> tuple[list[Array], Array]:
         """Return the input of each layer, with its bias row, and the net input of the output layer.
 
-        `activate` replaces the hidden activation. It overwrites a contiguous array of net inputs.
+        `activate` is another implementation of the hidden activation's `compute_output`.
         """
         *hidden_layers, output_layer = self.layers(weights)
         layer_inputs = [inputs]
         for layer in hidden_layers:
-            outputs = np.empty((len(weights), layer.shape[1] + 1, inputs.shape[-1]))
-            net = np.matmul(layer, layer_inputs[-1], out=outputs[:, :-1])
-            if activate:
-                outputs[:, -1] = 0.0
-                activate(outputs)
-            else:
-                net[:] = self.get_activation().compute_output(net)
+            net = np.empty((len(weights), layer.shape[1] + 1, inputs.shape[-1]))
+            np.matmul(layer, layer_inputs[-1], out=net[:, :-1])
+            net[:, -1] = 1.0  # activating the bias row too saves a copy
+            outputs = (activate or self.get_activation().compute_output)(net)
             outputs[:, -1] = 1.0
             layer_inputs.append(outputs)
         net = output_layer @ layer_inputs[-1]
@@ -105,13 +103,12 @@ class Network:
         step = self.block_row_count
         return (slice(start, start + step) for start in range(0, row_count, step))
 
-    def predict(self, weights: Array, inputs: Array) -> Array:
+    def predict(self, weights: Array, inputs: Array, activate: Activate | None = None) -> Array:
         """Return outputs (run_count, output_count, row_count) for `inputs` (input_count + 1, row_count)."""
         outputs = np.empty((len(weights), self.sizes[-1], inputs.shape[-1]))
         for block in self.iterate_blocks(inputs.shape[-1]):
-            outputs[..., block] = compute_network_outputs(
-                self.output, self.forward(weights, inputs[:, block])[1]
-            )
+            net = self.forward(weights, inputs[:, block], activate)[1]
+            outputs[..., block] = compute_network_outputs(self.output, net)
         return outputs
 
     def find_used_inputs(self, weights: Array) -> Array:

@@ -15,11 +15,11 @@ from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.network import Array
 from nnexp.trainers.initializers import INITIALIZERS
 from nnexp.trainers.kernels.rules import BuiltInRule
+from nnexp.trainers.measures import ErrorMeasure
 from nnexp.trainers.method import CostEstimate, Fits, NetworkMethod, get_canonical_output
 from nnexp.trainers.monitor import Monitor
 from nnexp.trainers.optimizers import training
 from nnexp.trainers.spec import CellRuns, Layout, StepRule, TrainingSpec
-from nnexp.trainers.stopping import ErrorMeasure
 
 
 class Iterative(NetworkMethod):

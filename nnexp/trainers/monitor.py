@@ -13,7 +13,7 @@ from nnexp.network import Array
 from nnexp.status import RUNNING
 from nnexp.trainers import progress, slopes, stopping
 from nnexp.trainers.method import Fits
-from nnexp.trainers.objective import Objective, build_objective, compute_validation_loss
+from nnexp.trainers.objective import Objective, build_objective
 from nnexp.trainers.spec import CellRuns, TrainingSpec
 from nnexp.trainers.stopping import CURVE_LOSS_COUNT
 
@@ -72,8 +72,9 @@ class Monitor:
         losses = np.zeros((2, len(runs)))
         losses[0] = error
         if (rows := self.problem.validation) is not None:
-            weights, regression = slopes.get_weights(self.spec, parameters), self.problem.shape.regression
-            losses[1] = compute_validation_loss(self.objective.network, weights, rows, regression)
+            losses[1] = self.objective.compute_validation_loss(
+                slopes.get_weights(self.spec, parameters), rows
+            )
         epochs = np.full(len(runs), epoch, np.int64)
         record_runs(self.records, runs, epochs, losses, np.array(parameters, float, order="C"), should_stop)
         progress.report_progress(epochs[0] / max(self.spec.max_epochs, 1))

@@ -1,6 +1,8 @@
 """The loss of a batch of networks and its gradient, by back-propagation on NumPy and BLAS."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +10,15 @@ import numpy as np
 from nnexp.activations import compute_network_outputs
 from nnexp.data.problem import Problem, Rows
 from nnexp.network import Array, Network
-from nnexp.trainers import stopping
+from nnexp.trainers.measures import (
+    Measures,
+    add_error,
+    build_measures,
+    get_output_range,
+    measure_validation_loss,
+    sum_per_run,
+)
 from nnexp.trainers.spec import TrainingSpec
-from nnexp.trainers.stopping import ErrorMeasure
 
 
 class Evaluation(NamedTuple):
@@ -25,27 +33,31 @@ class Objective:
     cross_entropy: bool
     mean: bool
     weight_decay: float
-    error_measure: ErrorMeasure
-    target_scales: Array  # (output_count,); residuals times these are in the target's units
+    measures: Measures
+    activate: Callable[[Array, bool], Array]  # `activate_array` with the hidden activation's address
+
+    @property
+    def target_scales(self) -> Array:
+        return self.measures.target_scales
 
     def compute_error(self, weights: Array, rows: Rows) -> Array:
-        reduction_kind, factor = stopping.get_error_reduction(self.error_measure, rows.targets.size)
-        residual = self.network.predict(weights, rows.inputs) - rows.targets
-        return factor * self._reduce_residuals(reduction_kind, residual, np.zeros(len(weights)))
+        residual = self._predict(weights, rows) - rows.targets
+        return self.measures.error_factor * add_error(self.measures, residual, np.zeros(len(weights)))
+
+    def compute_validation_loss(self, weights: Array, rows: Rows) -> Array:
+        return measure_validation_loss(self._predict(weights, rows), rows.targets, self.measures.output_range)
 
     def evaluate(self, weights: Array, inputs: Array, targets: Array, *, value: bool = False) -> Evaluation:
         """Evaluate `weights` (run_count, weight_count). `inputs` and `targets` may have an axis of runs."""
         network, row_count = self.network, inputs.shape[-1]
-        reduction_kind, factor = stopping.get_error_reduction(
-            self.error_measure, row_count * network.sizes[-1]
-        )
         error, loss, gradient = np.zeros(len(weights)), np.zeros(len(weights)), np.zeros_like(weights)
         layers, layer_gradients = network.layers(weights), network.layers(gradient)
         derivatives: list[Array] = []  # of the hidden layers that the backward pass has yet to visit
 
-        def activate(net: Array) -> None:
-            derivatives.append(network.get_activation().compute_derivative(net))
-            net[:] = network.get_activation().compute_output(net)
+        def activate(net: Array) -> Array:
+            outputs, derivative = self.activate(net, True)
+            derivatives.append(derivative)
+            return outputs
 
         for block in network.iterate_blocks(row_count):
             values, net = network.forward(weights, inputs[..., block], activate)
@@ -53,7 +65,7 @@ class Objective:
                 loss += self._compute_loss(net, targets[..., block])
             outputs = compute_network_outputs(network.output, net)
             delta = outputs - targets[..., block]
-            error = self._reduce_residuals(reduction_kind, delta, error)
+            error = add_error(self.measures, delta, error)
             if network.output == "logistic" and not self.cross_entropy:
                 delta *= outputs * (1.0 - outputs)
             for index in reversed(range(len(layers))):
@@ -68,44 +80,30 @@ class Objective:
             loss /= row_count
         if self.weight_decay:
             gradient += self.weight_decay * weights
-            loss += 0.5 * self.weight_decay * _sum_per_run(weights * weights)
-        return Evaluation(factor * error, gradient, loss)
+            loss += 0.5 * self.weight_decay * sum_per_run(weights * weights)
+        return Evaluation(self.measures.error_factor * error, gradient, loss)
 
-    def _reduce_residuals(self, reduction_kind: int, residual: Array, total: Array) -> Array:
-        residual = residual * self.target_scales[:, None]
-        if reduction_kind == stopping.LARGEST:
-            return np.maximum(total, np.abs(residual).max(axis=(1, 2)))
-        return total + _sum_per_run(residual**2 if reduction_kind == stopping.SQUARES else np.abs(residual))
+    def _predict(self, weights: Array, rows: Rows) -> Array:
+        return self.network.predict(weights, rows.inputs, lambda net: self.activate(net, False)[0])
 
     def _compute_loss(self, net: Array, targets: Array) -> Array:
         if not self.cross_entropy:
-            return 0.5 * _sum_per_run(
-                (compute_network_outputs(self.network.output, net.copy()) - targets) ** 2
-            )
+            return 0.5 * sum_per_run((compute_network_outputs(self.network.output, net) - targets) ** 2)
         if self.network.output == "logistic":
-            return _sum_per_run(np.maximum(net, 0) + np.log1p(np.exp(-np.abs(net))) - targets * net)
+            return sum_per_run(np.maximum(net, 0) + np.log1p(np.exp(-np.abs(net))) - targets * net)
         net = net - net.max(axis=1, keepdims=True)
-        return _sum_per_run(np.log(np.exp(net).sum(axis=1))) - _sum_per_run(targets * net)
+        return sum_per_run(np.log(np.exp(net).sum(axis=1))) - sum_per_run(targets * net)
 
 
 def build_objective(spec: TrainingSpec, problem: Problem) -> Objective:
-    network, scales = spec.network, get_target_scales(problem)
-    return Objective(network, spec.cross_entropy, spec.mean, spec.weight_decay, spec.error_measure, scales)
+    from nnexp.trainers.kernels.activation_compiler import activate_array, compile_activation  # imports Numba
 
-
-def get_target_scales(problem: Problem) -> Array:
-    if problem.target_scales is None:
-        return np.ones(len(problem.train.targets))
-    return np.array(problem.target_scales, float)
+    measures = build_measures(spec.error_measure, problem)
+    activate = partial(activate_array, compile_activation(spec.network))
+    return Objective(spec.network, spec.cross_entropy, spec.mean, spec.weight_decay, measures, activate)
 
 
 def compute_validation_loss(network: Network, weights: Array, rows: Rows, regression: bool) -> Array:
-    """Return each run's mean squared error (for classes, the Brier score), whatever loss it minimises."""
+    """Return the validation loss (run_count,) of the networks that any method has fitted."""
     outputs = network.predict(weights, rows.inputs)
-    residual = (outputs if regression else outputs.clip(0, 1)) - rows.targets
-    return _sum_per_run(residual * residual) / rows.targets.size
-
-
-def _sum_per_run(values: Array) -> Array:
-    # One contiguous row for each run: NumPy then adds in the same order however many runs there are.
-    return values.reshape(len(values), -1).sum(axis=1)
+    return measure_validation_loss(outputs, rows.targets, get_output_range(regression))

@@ -6,7 +6,8 @@ from typing import Literal
 
 from nnexp.network import Array, Network
 from nnexp.trainers.kernels.rules import BuiltInRule
-from nnexp.trainers.stopping import ErrorMeasure
+from nnexp.trainers.measures import ErrorMeasure
+from nnexp.trainers.schedules import CONSTANT_SCHEDULE, Schedule
 
 # What the SIMD lanes of the backward pass hold: different runs, or rows of one run. "blas" has no lanes.
 type Layout = Literal["runs", "rows", "blas"]
@@ -26,6 +27,7 @@ class TrainingSpec:
     patience: int
     trace_row: int
     batch_size: int = 0  # 0 is all rows; any other value is below the row count
+    schedule: Schedule = CONSTANT_SCHEDULE
     slope_learning_rate: float | None = None  # None unless the parameters end with a slope for each unit
 
     @property

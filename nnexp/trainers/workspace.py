@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from nnexp.activations import KINDS
 from nnexp.data.problem import Problem
 from nnexp.network import Array
-from nnexp.trainers import stopping
+from nnexp.trainers.kernels.activations import OUTPUT_KINDS, compile_activation
 from nnexp.trainers.kernels.backward import Blocks, Workspace
 from nnexp.trainers.kernels.batches import Batches
 from nnexp.trainers.kernels.simd import LANES, TILE
-from nnexp.trainers.objective import get_target_scales
+from nnexp.trainers.measures import build_measures
 from nnexp.trainers.spec import Layout, TrainingSpec
 
 CACHE_LINE_BYTES = 64
@@ -25,13 +24,11 @@ def allocate_vectors(count: int, width: int) -> Array:
 def build_workspace(spec: TrainingSpec, problem: Problem, lane_count: int = LANES) -> Workspace:
     network = spec.network
     return Workspace(
-        KINDS.index(network.activation),
-        KINDS.index(network.output),
+        compile_activation(network),
+        OUTPUT_KINDS.index(network.output),
         spec.cross_entropy,
         spec.mean,
-        bool(problem.shape.regression),
-        *stopping.get_error_reduction(spec.error_measure, problem.train.targets.size),
-        get_target_scales(problem),
+        build_measures(spec.error_measure, problem),
         np.cumsum((0, *network.sizes)),
         allocate_vectors(network.size, lane_count),
         allocate_vectors(network.size, lane_count),
@@ -48,9 +45,8 @@ def build_blocks(problem: Problem, layout: Layout, lane_count: int = LANES) -> B
     block_count, column_count = sum(map(len, parts)), parts[0].shape[1]
     vectors = allocate_vectors(block_count * column_count, width)
     blocks = np.concatenate(parts, out=vectors.reshape(block_count, column_count, width))
-    validation_factor = 0.0 if validation is None else 1 / validation.targets.size
     data = vectors if layout == "rows" else blocks
-    return Blocks(data, len(parts[0]), block_count, len(train), validation_factor)
+    return Blocks(data, len(parts[0]), block_count, len(train))
 
 
 def build_batches(problem: Problem, batch_size: int) -> Batches:

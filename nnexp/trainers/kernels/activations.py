@@ -1,9 +1,19 @@
 """Activation functions on vectors."""
 
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
 from nnexp.activations import KINDS
 from nnexp.network import Array
+from nnexp.trainers.kernels.activation_compiler import SIGNATURE
+from nnexp.trainers.kernels.activation_compiler import compile_activation as compile_activation
 from nnexp.trainers.kernels.jit import jit_inline
 from nnexp.trainers.kernels.simd import (
+    TILE,
     Vector,
     broadcast_like,
     broadcast_tile,
@@ -17,6 +27,32 @@ from nnexp.trainers.kernels.simd import (
 )
 
 LOGISTIC, TANH, RELU, LINEAR, SOFTMAX = map(KINDS.index, ("logistic", "tanh", "relu", "linear", "softmax"))
+OUTPUT_KINDS = KINDS
+
+
+@intrinsic
+def activate_tiles(
+    typing: Any, address: Any, values: Any, derivatives: Any, first: Any, stop: Any, has_derivatives: Any
+) -> Any:
+    """Apply the hidden activation at `address` to the tiles `first` to `stop` (exclusive) of `values`.
+
+    With `has_derivatives`, the same tiles of `derivatives` receive its derivative.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, end = (builder.mul(index, index.type(TILE)) for index in arguments[3:5])
+        net, target = (
+            builder.gep(context.make_array(signature.args[i])(context, builder, arguments[i]).data, [start])
+            for i in (1, 2)
+        )
+        target = builder.select(arguments[5], target, ir.Constant(target.type, None))
+        function = builder.inttoptr(arguments[0], SIGNATURE.as_pointer())
+        status = builder.call(function, [net, net, target, builder.sub(end, start)])
+        with cgutils.if_unlikely(builder, cgutils.is_true(builder, status)):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return types.none(types.intp, values, derivatives, types.intp, types.intp, types.boolean), generate
 
 
 @jit_inline

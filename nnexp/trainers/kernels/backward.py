@@ -6,7 +6,7 @@ whose type gives their number.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -14,14 +14,17 @@ from numba import njit
 from nnexp.network import Array
 from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.activations import (
+    LOGISTIC,
     SOFTMAX,
+    activate_tiles,
     apply_activation,
     apply_softmax,
     compute_derivative,
 )
-from nnexp.trainers.kernels.jit import jit_inline
+from nnexp.trainers.kernels.jit import jit_part
+from nnexp.trainers.kernels.measures import add_error, add_validation_loss, reduce_lane_errors
 from nnexp.trainers.kernels.simd import Vector, fma, fold, load_like, load_source, load_tile, store_vector
-from nnexp.trainers.stopping import ABSOLUTES, SQUARES
+from nnexp.trainers.measures import Measures
 
 # Numba compiles a function again for each literal argument, but not for these.
 _TRUE, _FALSE = np.True_, np.False_
@@ -30,14 +33,11 @@ _TRUE, _FALSE = np.True_, np.False_
 class Workspace(NamedTuple):
     """The network and loss that all lanes share, and the arrays of a pass."""
 
-    activation: int
-    output: int
+    activation: int  # from `compile_activation`
+    output: int  # an index into OUTPUT_KINDS
     cross_entropy: bool
     mean: bool
-    regression: bool
-    reduction_kind: int
-    error_factor: float
-    target_scales: Array  # (output_count,)
+    measures: Measures
     layer_starts: Array  # the first unit of each layer, and then the unit count
     weights: Array  # (weight_count, lane_count)
     gradient: Array  # (weight_count, lane_count); a pass adds to it
@@ -54,7 +54,6 @@ class Blocks(NamedTuple):
     train_block_count: int
     block_count: int
     train_row_count: int
-    validation_factor: float  # 1 / the number of validation targets
 
 
 class Layer(NamedTuple):
@@ -63,11 +62,6 @@ class Layer(NamedTuple):
     first_weight: int
     width: int  # weights of each unit
     first_source: int
-
-
-def jit_part(function: Callable[..., Any]) -> Any:
-    """Compile a part of a kernel that allocates nothing."""
-    return simd.disable_reference_counts(jit_inline(function))
 
 
 # `is_pair` is a constant wherever these are inlined. With it, two units share each loaded source.
@@ -132,25 +126,17 @@ _add_layer_gradients = _compile_unit_loop(_add_unit_gradients)
 
 
 @jit_part
-def _activate_layer(kind: int, layer: Layer, values: Array) -> None:
-    # A loop of its own lets the CPU overlap the units' long dependency chains.
-    for unit in range(layer.first_unit, layer.stop_unit):
-        simd.disable_unrolling()
-        store_vector(values, unit, apply_activation(kind, load_tile(values, unit)))
-
-
-@jit_part
-def _propagate_deltas(
-    activation: int, layer: Layer, weights: Array, values: Array, deltas: Array, lanes: Vector
-) -> None:
+def _propagate_deltas(layer: Layer, weights: Array, deltas: Array, lanes: Vector) -> None:
+    """Multiply the derivatives, which the forward pass has left in the sources' `deltas`, by their sums."""
     for source in range(layer.width - 1):
         delta, index = simd.broadcast_tile(0.0), layer.first_weight + source
         for unit in range(layer.first_unit, layer.stop_unit):
             simd.disable_unrolling()
             delta = fma(load_like(weights, index, lanes), load_tile(deltas, unit), delta)
             index += layer.width
-        derivative = compute_derivative(activation, load_tile(values, layer.first_source + source))
-        store_vector(deltas, layer.first_source + source, delta * derivative)
+        store_vector(
+            deltas, layer.first_source + source, delta * load_tile(deltas, layer.first_source + source)
+        )
 
 
 @jit_part
@@ -160,77 +146,65 @@ def propagate_block(
     offset: int,
     is_validation: bool,
     has_backward: bool,
-    error: Vector,
+    total: Vector,
 ) -> Vector:
-    """Evaluate the block that starts at column `offset` of `data`, and return `error` with its residuals.
+    """Evaluate the block at column `offset` of `data`, and return the tile `total` with its terms added.
 
-    `has_backward` adds the block's gradient to `work.gradient`. `is_validation` sums squared residuals in the
-    encoded units, in place of the error measure in the target's units.
+    `has_backward` adds the block's gradient to `work.gradient`. The terms are those of the validation
+    loss if `is_validation`, and else those of the error measure.
     """
     starts, weights, values, deltas = work.layer_starts, work.weights, work.values, work.deltas
     lanes = simd.zero_lanes(work.lane_groups)
     input_count, first_output, unit_count = starts[1], starts[len(starts) - 2], starts[len(starts) - 1]
     layer = first_layer = Layer(input_count, starts[2], 0, input_count + 1, offset)
     _compute_layer(first_layer, data, weights, values, lanes)
-    for depth in range(2, len(starts)):
-        is_output = depth == len(starts) - 1
-        _activate_layer(work.output if is_output else work.activation, layer, values)
-        if not is_output:
-            fan_in = layer.stop_unit - layer.first_unit
-            first_weight = layer.first_weight + fan_in * layer.width
-            layer = Layer(layer.stop_unit, starts[depth + 1], first_weight, fan_in + 1, layer.first_unit)
-            _compute_layer(layer, values, weights, values, lanes)
+    for depth in range(2, len(starts) - 1):
+        activate_tiles(work.activation, values, deltas, layer.first_unit, layer.stop_unit, has_backward)
+        fan_in = layer.stop_unit - layer.first_unit
+        first_weight = layer.first_weight + fan_in * layer.width
+        layer = Layer(layer.stop_unit, starts[depth + 1], first_weight, fan_in + 1, layer.first_unit)
+        _compute_layer(layer, values, weights, values, lanes)
     if work.output == SOFTMAX:
         apply_softmax(values, first_output, unit_count)
+    elif work.output == LOGISTIC:
+        for unit in range(first_output, unit_count):  # a separate loop overlaps the long dependency chains
+            simd.disable_unrolling()
+            store_vector(values, unit, apply_activation(LOGISTIC, load_tile(values, unit)))
     mask = load_source(data, offset + input_count + unit_count - first_output, lanes)  # 0 in padding rows
     for unit in range(first_output, unit_count):
         output = load_tile(values, unit)
         target = load_source(data, offset + input_count + unit - first_output, lanes)
         if is_validation:
-            output = output if work.regression else simd.minimum(1.0, simd.maximum(0.0, output))
-            residual = (output - target) * mask
-            error = fold(residual, residual, error)
+            total = add_validation_loss(work.measures, output, target, mask, total)
             continue
         residual = (output - target) * mask
         delta = residual if work.cross_entropy else residual * compute_derivative(work.output, output)
         store_vector(deltas, unit, delta)
-        residual = residual * work.target_scales[unit - first_output]
-        if work.reduction_kind == SQUARES:
-            error = fold(residual, residual, error)
-        elif work.reduction_kind == ABSOLUTES:
-            error = fold(simd.absolute(residual), mask, error)
-        else:
-            error = simd.largest_row(simd.maximum_propagating_nan(error, simd.absolute(residual)), lanes)
+        total = add_error(work.measures, unit - first_output, residual, total)
     if has_backward:
         first_weight = len(weights)
         for depth in range(len(starts) - 2, 1, -1):
             width = starts[depth] - starts[depth - 1] + 1
             first_weight -= (starts[depth + 1] - starts[depth]) * width
             layer = Layer(starts[depth], starts[depth + 1], first_weight, width, starts[depth - 1])
-            _propagate_deltas(work.activation, layer, weights, values, deltas, lanes)
+            _propagate_deltas(layer, weights, deltas, lanes)
             _add_layer_gradients(layer, values, deltas, work.gradient, lanes)
         _add_layer_gradients(first_layer, data, deltas, work.gradient, lanes)
-    return error
+    return total
 
 
 @njit(inline="always")  # before LLVM, which would otherwise optimise the whole pass once more
 def evaluate_blocks(work: Workspace, blocks: Blocks, has_backward: bool) -> tuple[Vector, Vector]:
     """Return each lane's error and validation loss. `has_backward` also adds up the training gradient."""
-    error = validation_loss = simd.zero_lanes(work.lane_groups)
-    starts = work.layer_starts
-    column_count = starts[1] + len(work.target_scales) + 1
+    lanes, measures = simd.zero_lanes(work.lane_groups), work.measures
+    error, total = lanes, simd.broadcast_tile(0.0)
+    column_count = work.layer_starts[1] + len(measures.target_scales) + 1
     for block in range(blocks.block_count):
         is_training = block < blocks.train_block_count
+        offset = block * column_count
         total = propagate_block(
-            work,
-            blocks.data,
-            block * column_count,
-            not is_training,
-            has_backward and is_training,
-            error if is_training else validation_loss,
+            work, blocks.data, offset, not is_training, has_backward and is_training, total
         )
-        if is_training:
-            error = total
-        else:
-            validation_loss = total
-    return error * work.error_factor, validation_loss * blocks.validation_factor
+        if block == blocks.train_block_count - 1:
+            error, total = reduce_lane_errors(measures, total, lanes), simd.broadcast_tile(0.0)
+    return error, simd.row_sum(total, lanes) * measures.validation_factor

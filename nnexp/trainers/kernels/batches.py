@@ -6,8 +6,8 @@ import numpy as np
 
 from nnexp.network import Array
 from nnexp.trainers.kernels import simd
-from nnexp.trainers.kernels.backward import Workspace, jit_part, propagate_block
-from nnexp.trainers.kernels.jit import jit_inline, jit_kernel
+from nnexp.trainers.kernels.backward import Workspace, propagate_block
+from nnexp.trainers.kernels.jit import jit_inline, jit_kernel, jit_part
 from nnexp.trainers.kernels.simd import LANES, ROWS
 from nnexp.trainers.kernels.transpose import transpose_rows
 
@@ -71,4 +71,4 @@ def add_batch_gradient(
             for column in range(0, table.shape[1], LANES):
                 simd.disable_unrolling()
                 transpose_rows(table, column, indices, batches.block, slot, ROWS)
-        propagate_block(work, batches.block, 0, False, True, simd.zero_lanes(work.lane_groups))
+        propagate_block(work, batches.block, 0, False, True, simd.broadcast_tile(0.0))

@@ -19,7 +19,7 @@ def predict_blocks(work: Workspace, data: Array, weights: Array, outputs: Array)
         for index in range(len(work.weights)):
             simd.store_vector(work.weights, index, simd.broadcast_like(lanes, weights[run, index]))
         for block in range(len(data) // column_count):
-            propagate_block(work, data, block * column_count, True, False, lanes)
+            propagate_block(work, data, block * column_count, True, False, simd.broadcast_tile(0.0))
             for output in range(outputs.shape[1]):
                 values = simd.load_tile(work.values, starts[len(starts) - 2] + output)
                 simd.store_vector(outputs[run, output], block, values)

@@ -5,12 +5,12 @@ With `splits_rows` the lanes hold rows of one run; otherwise each lane holds a r
 
 from nnexp.network import Array
 from nnexp.trainers.kernels import simd
-from nnexp.trainers.kernels.backward import Blocks, Workspace, evaluate_blocks, jit_part
+from nnexp.trainers.kernels.backward import Blocks, Workspace, evaluate_blocks
 from nnexp.trainers.kernels.batches import Batches, add_batch_gradient
-from nnexp.trainers.kernels.jit import jit_kernel
+from nnexp.trainers.kernels.jit import jit_kernel, jit_part
 from nnexp.trainers.kernels.simd import LANES, load_lanes, store_vector
 from nnexp.trainers.kernels.transpose import transpose_block
-from nnexp.trainers.stopping import LARGEST
+from nnexp.trainers.measures import LARGEST
 
 
 @jit_part
@@ -84,7 +84,7 @@ def evaluate_runs(
             losses[1, first + lane] = lane_losses[0, LANES + lane]
         if splits_rows:
             losses[0, first], losses[1, first] = simd.total(errors), simd.total(validation_losses)
-            if work.reduction_kind == LARGEST:
+            if work.measures.reduction_kind == LARGEST:
                 losses[0, first] = simd.largest(errors)
         if has_backward:
             _store_gradient(

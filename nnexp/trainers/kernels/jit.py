@@ -42,6 +42,13 @@ def jit_inline(function: Callable[..., Any]) -> Any:
     )
 
 
+def jit_part(function: Callable[..., Any]) -> Any:
+    """Like `jit_inline`, for a function that allocates nothing: its arrays need no reference counts."""
+    dispatcher = jit_inline(function)
+    dispatcher.targetoptions["_nrt"] = False
+    return dispatcher
+
+
 def jit_internal(function: Callable[..., Any]) -> Any:
     """Like `jit_inline`, for a function that is too large to copy into each caller."""
     return njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)

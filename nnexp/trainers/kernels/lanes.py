@@ -4,20 +4,27 @@ from typing import NamedTuple
 
 from nnexp.network import Array
 from nnexp.status import RUNNING
-from nnexp.trainers.kernels.backward import Blocks, Workspace, evaluate_blocks, jit_part
+from nnexp.trainers.kernels.backward import Blocks, Workspace, evaluate_blocks
 from nnexp.trainers.kernels.batches import Batches, add_batch_gradient, shuffle_rows
-from nnexp.trainers.kernels.jit import jit_kernel
+from nnexp.trainers.kernels.jit import jit_kernel, jit_part
 from nnexp.trainers.kernels.monitoring import record_epoch
-from nnexp.trainers.kernels.simd import LANES, disable_reference_counts, store_vector
-from nnexp.trainers.kernels.updates import INITIAL_SECOND, SETTING_COUNT, Optimizer, apply_update
+from nnexp.trainers.kernels.simd import LANES, disable_reference_counts, store_vector, zero_lanes
+from nnexp.trainers.kernels.updates import (
+    INITIAL_SECOND,
+    SETTING_COUNT,
+    Optimizer,
+    advance_schedule,
+    apply_update,
+)
 from nnexp.trainers.stopping import Records
 
 
-class Schedule(NamedTuple):
+class RunQueue(NamedTuple):
     """The runs to train, and the state of each lane."""
 
     seeds: Array  # (run_count,)
     settings: Array  # (run_count, SETTING_COUNT)
+    has_schedules: bool  # else every step scale stays 1
     slope_indices: Array  # (weight_count,), of each weight's slope among the parameters
     lane_runs: Array  # (lane_count,); -1 in an idle lane
     lane_epochs: Array  # (lane_count,)
@@ -27,20 +34,18 @@ class Schedule(NamedTuple):
 
 @jit_part
 def _start_run(
-    work: Workspace, optimizer: Optimizer, schedule: Schedule, parameters: Array, run: int, lane: int
+    work: Workspace, optimizer: Optimizer, queue: RunQueue, parameters: Array, run: int, lane: int
 ) -> None:
-    schedule.lane_runs[lane], schedule.lane_epochs[lane] = run, 0
+    queue.lane_runs[lane], queue.lane_epochs[lane] = run, 0
     for index in range(SETTING_COUNT):
-        optimizer.settings[index, lane] = schedule.settings[run, index]
+        optimizer.settings[index, lane] = queue.settings[run, index]
     for index in range(parameters.shape[1]):
         optimizer.parameters[index, lane] = parameters[run, index]
     for index in range(len(work.weights)):
         optimizer.first[index, lane] = 0.0
-        optimizer.second[index, lane] = schedule.settings[run, INITIAL_SECOND]
+        optimizer.second[index, lane] = queue.settings[run, INITIAL_SECOND]
         if optimizer.has_slopes:
-            work.weights[index, lane] = (
-                parameters[run, schedule.slope_indices[index]] * parameters[run, index]
-            )
+            work.weights[index, lane] = parameters[run, queue.slope_indices[index]] * parameters[run, index]
 
 
 @disable_reference_counts
@@ -50,7 +55,7 @@ def train_lanes(
     blocks: Blocks,
     batches: Batches | None,
     optimizer: Optimizer,
-    schedule: Schedule,
+    queue: RunQueue,
     records: Records,
     started_count: int,
     ended_count: int,
@@ -61,7 +66,7 @@ def train_lanes(
     Without `batches`, Numba compiles only the full-batch branches.
     """
     run_count, row_count = len(records.runs), blocks.train_row_count
-    lane_runs, lane_epochs, losses = schedule.lane_runs, schedule.lane_epochs, schedule.lane_losses
+    lane_runs, lane_epochs, losses = queue.lane_runs, queue.lane_epochs, queue.lane_losses
     lane_count = LANES * len(work.lane_groups)
     full_batch_scale = 1.0 / row_count if work.mean else 1.0
     for _ in range(epoch_count):
@@ -70,8 +75,10 @@ def train_lanes(
         if started_count < run_count and started_count < ended_count + lane_count:
             for lane in range(lane_count):
                 if lane_runs[lane] < 0 and started_count < run_count:
-                    _start_run(work, optimizer, schedule, records.parameters, started_count, lane)
+                    _start_run(work, optimizer, queue, records.parameters, started_count, lane)
                     started_count += 1
+        if queue.has_schedules:
+            advance_schedule(optimizer.settings, zero_lanes(work.lane_groups))
         errors, validation_losses = evaluate_blocks(work, blocks, batches is None)
         store_vector(losses, 0, errors)
         store_vector(losses, 1, validation_losses)
@@ -90,12 +97,12 @@ def train_lanes(
                 lane_runs[lane] = -1
                 ended_count += 1
             elif batches is not None:
-                shuffle_rows(schedule.orders[lane], schedule.seeds[run], epoch)
+                shuffle_rows(queue.orders[lane], queue.seeds[run], epoch)
         if batches is None:
             apply_update(optimizer, work, full_batch_scale)
         elif started_count > ended_count:
             for start in range(0, row_count, batches.batch_size):
                 stop = min(start + batches.batch_size, row_count)
-                add_batch_gradient(work, batches, schedule.orders, start, stop, False)
+                add_batch_gradient(work, batches, queue.orders, start, stop, False)
                 apply_update(optimizer, work, 1.0 / (stop - start) if work.mean else 1.0)
     return started_count, ended_count

@@ -3,7 +3,7 @@
 from nnexp.network import Array
 from nnexp.status import CONVERGED, DIVERGED, RUNNING, STOPPED
 from nnexp.trainers import stopping
-from nnexp.trainers.kernels.jit import jit_inline, jit_kernel
+from nnexp.trainers.kernels.jit import jit_inline, jit_kernel, jit_part
 from nnexp.trainers.kernels.simd import disable_reference_counts
 from nnexp.trainers.stopping import CURVE_LOSS_COUNT, Records
 
@@ -11,8 +11,7 @@ _get_status = jit_inline(stopping.get_status)
 _should_stop_early = jit_inline(stopping.should_stop_early)
 
 
-@disable_reference_counts
-@jit_inline
+@jit_part
 def record_epoch(
     records: Records,
     run: int,

@@ -1,8 +1,7 @@
 """The built-in update rules, each written once. This module does not import Numba.
 
-A rule maps (gradient, first, second, coefficients) to (change, first, second), where `first` and `second` are
-its state for each weight. As written, it runs on NumPy arrays. `updates.py` compiles the same code for SIMD
-vectors, so a rule uses only arithmetic operators and the primitives below.
+A rule maps (gradient, first, second, *coefficients) to (change, first, second), where `first` and `second`
+are its state for each weight. As written, it runs on NumPy arrays. `updates.py` traces it for SIMD vectors.
 """
 
 from collections.abc import Callable
@@ -23,52 +22,40 @@ MIN_STATE = 1e-290
 MIN_RPROP_STEP = 1e-6
 ADAM_EPSILON = 1e-8
 
-square_root, minimum, maximum = np.sqrt, np.minimum, np.maximum
+
+def _flush_tiny(state: Values) -> Values:
+    return np.where(abs(state) < MIN_STATE, 0.0, state)
 
 
-def fma(a: Values, b: Values, c: Values) -> Values:
-    return a * b + c
-
-
-def select_positive(test: Values, a: Values, b: Values) -> Values:
-    return np.where(test > 0, a, b)
-
-
-def zero_below(a: Values, threshold: float) -> Values:
-    return np.where(np.abs(a) < threshold, 0.0, a)
-
-
-def update_momentum(gradient: Values, velocity: Values, unused: Values, coefficients: Coefficients) -> Update:
-    learning_rate, momentum, _, _, _ = coefficients
-    velocity = zero_below(fma(0.0 - learning_rate, gradient, momentum * velocity), MIN_STATE)
+def update_momentum(gradient: Values, velocity: Values, unused: Values, *coefficients: Values) -> Update:
+    learning_rate, momentum, *_ = coefficients
+    velocity = _flush_tiny(momentum * velocity - learning_rate * gradient)
     return velocity, velocity, unused
 
 
-def update_rprop(
-    gradient: Values, last_sign: Values, step_size: Values, coefficients: Coefficients
-) -> Update:
-    increase, decrease, max_step, _, _ = coefficients
-    sign = select_positive(gradient, 1.0, select_positive(0.0 - gradient, -1.0, 0.0))
+def update_rprop(gradient: Values, last_sign: Values, step_size: Values, *coefficients: Values) -> Update:
+    increase, decrease, max_step, *_ = coefficients
+    sign = np.sign(gradient)
     agreement = sign * last_sign
-    factor = select_positive(agreement, increase, select_positive(0.0 - agreement, decrease, 1.0))
-    step_size = minimum(max_step, maximum(MIN_RPROP_STEP, step_size * factor))
-    sign = select_positive(0.0 - agreement, 0.0, sign)
-    return 0.0 - sign * step_size, sign, step_size
+    factor = np.where(agreement > 0.0, increase, np.where(agreement < 0.0, decrease, 1.0))
+    step_size = np.maximum(step_size * factor, MIN_RPROP_STEP)
+    step_size = np.where(max_step < step_size, max_step, step_size)
+    sign = np.where(agreement < 0.0, 0.0, sign)
+    return -sign * step_size, sign, step_size
 
 
-def update_adam(gradient: Values, mean: Values, mean_square: Values, coefficients: Coefficients) -> Update:
+def update_adam(gradient: Values, mean: Values, mean_square: Values, *coefficients: Values) -> Update:
     learning_rate, beta1, beta2, beta1_power, beta2_power = coefficients
-    mean = zero_below(fma(1.0 - beta1, gradient, beta1 * mean), MIN_STATE)
-    mean_square = zero_below(fma((1.0 - beta2) * gradient, gradient, beta2 * mean_square), MIN_STATE)
-    denominator = square_root(mean_square * (1.0 / (1.0 - beta2_power))) + ADAM_EPSILON
+    mean = _flush_tiny((1.0 - beta1) * gradient + beta1 * mean)
+    mean_square = _flush_tiny((1.0 - beta2) * gradient * gradient + beta2 * mean_square)
+    denominator = np.sqrt(mean_square * (1.0 / (1.0 - beta2_power))) + ADAM_EPSILON
     return learning_rate / (beta1_power - 1.0) * mean / denominator, mean, mean_square
 
 
-def advance_adam(coefficients: Coefficients) -> Coefficients:
+def advance_adam(*coefficients: Values) -> Coefficients:
     """Return the coefficients of the next step."""
     learning_rate, beta1, beta2, beta1_power, beta2_power = coefficients
-    beta1_power = zero_below(beta1_power * beta1, MIN_STATE)
-    return learning_rate, beta1, beta2, beta1_power, zero_below(beta2_power * beta2, MIN_STATE)
+    return learning_rate, beta1, beta2, _flush_tiny(beta1_power * beta1), _flush_tiny(beta2_power * beta2)
 
 
 _UPDATES: dict[int, Callable[..., Update]] = {
@@ -88,8 +75,8 @@ class BuiltInRule:
         """Run one step on NumPy arrays. `state` starts empty and lasts for the run."""
         coefficients = state.get("coefficients", self.coefficients)
         change, state["first"], state["second"] = _UPDATES[self.kind](
-            gradient, state.get("first", 0.0), state.get("second", self.initial_second), coefficients
+            gradient, state.get("first", 0.0), state.get("second", self.initial_second), *coefficients
         )
         if self.kind == ADAM:
-            state["coefficients"] = tuple(map(float, advance_adam(coefficients)))
+            state["coefficients"] = tuple(map(float, advance_adam(*coefficients)))
         return change

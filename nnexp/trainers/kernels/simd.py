@@ -14,13 +14,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
+from numba.core.cgutils import pack_array, unpack_tuple
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from nnexp.network import Array
+from nnexp.trainers.kernels import vector_math
 from nnexp.trainers.kernels.jit import jit_inline
+from nnexp.trainers.kernels.lowering import call_intrinsic, emit_trace
+from nnexp.trainers.kernels.tracing import trace_function
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER = 8 if "+avx512f" in _FEATURES else 4
@@ -55,13 +58,6 @@ def _widen(builder: Any, value: Any, width: int) -> Any:
     if not isinstance(value.type, ir.VectorType):
         value = builder.insert_element(_get_vector_type(1)(ir.Undefined), value, ir.IntType(32)(0))
     return _shuffle(builder, value, [index % value.type.count for index in range(width)])
-
-
-def _call_intrinsic(builder: Any, name: str, *values: Any) -> Any:
-    kind = values[0].type
-    signature = ir.FunctionType(kind, [kind] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f64")
-    return builder.call(function, values)
 
 
 def _define_elementwise(emit: Callable[..., Any], *kinds: Any) -> Any:
@@ -101,27 +97,49 @@ _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
+
+def jit_traced(function: Callable[..., Any]) -> Any:
+    """Compile elementwise NumPy code for vectors and scalars. It returns a vector, or a tuple of vectors."""
+
+    @intrinsic
+    def call_traced(typing: Any, *kinds: Any) -> Any:
+        trace = trace_function(function, len(kinds))
+        vector = VectorType(max(getattr(kind, "width", 1) for kind in kinds))
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = [_widen(builder, value, vector.width) for value in unpack_tuple(builder, values[0])]
+            results = emit_trace(builder, trace, arguments)
+            return results[0] if len(results) == 1 else pack_array(builder, results)
+
+        result = vector if len(trace.results) == 1 else types.UniTuple(vector, len(trace.results))
+        return result(types.StarArgTuple.from_types(kinds)), generate
+
+    return call_traced
+
+
+exp_ratio = jit_traced(vector_math.compute_exp_ratio)
+
 # Both give `b` where it is NaN.
 maximum = _define_binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _define_binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 # Slower than `maximum`, but keeps a NaN in either operand.
-maximum_propagating_nan = _define_binary(lambda builder, a, b: _call_intrinsic(builder, "maximum", a, b))
+maximum_propagating_nan = _define_binary(lambda builder, a, b: call_intrinsic(builder, "maximum", a, b))
 
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a · b + c, fused where the CPU can."""
-    return _define_elementwise(lambda builder, *values: _call_intrinsic(builder, "fmuladd", *values), a, b, c)
+    return _define_elementwise(lambda builder, *values: call_intrinsic(builder, "fmuladd", *values), a, b, c)
 
 
 @intrinsic
 def absolute(typing: Any, a: Any) -> Any:
-    return _define_elementwise(lambda builder, value: _call_intrinsic(builder, "fabs", value), a)
+    return _define_elementwise(lambda builder, value: call_intrinsic(builder, "fabs", value), a)
 
 
 @intrinsic
 def square_root(typing: Any, a: Any) -> Any:
-    return _define_elementwise(lambda builder, value: _call_intrinsic(builder, "sqrt", value), a)
+    return _define_elementwise(lambda builder, value: call_intrinsic(builder, "sqrt", value), a)
 
 
 @intrinsic
@@ -152,17 +170,6 @@ def zeros(typing: Any) -> Any:
 def broadcast_tile(typing: Any, a: Any) -> Any:
     """A scalar or lanes, repeated to fill a tile."""
     return VectorType(TILE)(a), lambda context, builder, signature, values: _widen(builder, values[0], TILE)
-
-
-@intrinsic
-def _power_of_two(typing: Any, biased: Any) -> Any:
-    """2^k, from a number whose lowest bits hold k + 1023."""
-
-    def emit(builder: Any, value: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), value.type.count)
-        return builder.bitcast(builder.shl(builder.bitcast(value, integers), integers(52)), value.type)
-
-    return _define_elementwise(emit, biased)
 
 
 def _get_address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
@@ -207,7 +214,7 @@ def fold(typing: Any, a: Any, b: Any, start: Any) -> Any:
         total = values[2]
         for first in range(0, a.width, start.width):
             row = list(range(first, first + start.width))
-            total = _call_intrinsic(
+            total = call_intrinsic(
                 builder, "fmuladd", *(_shuffle(builder, value, row) for value in values[:2]), total
             )
         return total
@@ -248,30 +255,9 @@ def _define_row_reduction(emit: Callable[..., Any]) -> Any:
 
 total = _define_reduction(lambda builder, a, b: builder.fadd(a, b))
 product = _define_reduction(lambda builder, a, b: builder.fmul(a, b))
-largest = _define_reduction(lambda builder, a, b: _call_intrinsic(builder, "maximum", a, b))
+largest = _define_reduction(lambda builder, a, b: call_intrinsic(builder, "maximum", a, b))
 row_sum = _define_row_reduction(lambda builder, a, b: builder.fadd(a, b))
-largest_row = _define_row_reduction(lambda builder, a, b: _call_intrinsic(builder, "maximum", a, b))
-
-
-@intrinsic
-def select_positive(typing: Any, test: Any, a: Any, b: Any) -> Any:
-    """`a` where `test` is above zero, else `b`."""
-
-    def emit(builder: Any, value: Any, positive: Any, other: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", value, value.type(0.0)), positive, other)
-
-    return _define_elementwise(emit, test, a, b)
-
-
-@intrinsic
-def zero_below(typing: Any, a: Any, threshold: Any) -> Any:
-    """`a`, with 0 where its magnitude is below `threshold`."""
-
-    def emit(builder: Any, value: Any, limit: Any) -> Any:
-        is_small = builder.fcmp_ordered("<", _call_intrinsic(builder, "fabs", value), limit)
-        return builder.select(is_small, value.type(0.0), value)
-
-    return _define_elementwise(emit, a, threshold)
+largest_row = _define_row_reduction(lambda builder, a, b: call_intrinsic(builder, "maximum", a, b))
 
 
 @intrinsic
@@ -304,27 +290,6 @@ def disable_reference_counts(dispatcher: Any) -> Any:
     """Compile a function that allocates nothing without Numba's atomic reference counts on its arrays."""
     dispatcher.targetoptions["_nrt"] = False
     return dispatcher
-
-
-# Adding this rounds to an integer k, and leaves k + 1023 in the low bits.
-_ROUNDING_BIAS = 1.5 * 2.0**52 + 1023
-
-
-@jit_inline
-def exp_ratio(x: Vector) -> tuple[Vector, Vector]:
-    """exp(x) as numerator and denominator, so that an activation needs only one division.
-
-    With x = k ln 2 + r, the (6, 6) Padé approximant of exp(r) is exact to rounding. The argument is clipped
-    to ±80, where every activation is flat, to keep slow subnormal numbers out of the gradients.
-    """
-    x = minimum(80.0, maximum(-80.0, x))
-    biased = fma(x, 1.4426950408889634, _ROUNDING_BIAS)
-    k = biased - _ROUNDING_BIAS
-    r = fma(k, -1.9082149292705877e-10, fma(k, -0.6931471803691238, x))
-    square = r * r
-    even = fma(fma(fma(square, 1 / 665280, 1 / 792), square, 5 / 44), square, 1.0)
-    odd = fma(fma(square, 1 / 15840, 1 / 66), square, 0.5) * r
-    return (even + odd) * _power_of_two(biased), even - odd
 
 
 @jit_inline

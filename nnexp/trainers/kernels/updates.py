@@ -1,21 +1,20 @@
 """The built-in rules of `rules.py`, compiled for several runs side by side."""
 
-from collections.abc import Callable
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from nnexp.network import Array
 from nnexp.trainers.kernels import rules, simd
 from nnexp.trainers.kernels.backward import Workspace
-from nnexp.trainers.kernels.jit import jit_inline
+from nnexp.trainers.kernels.jit import jit_part
 from nnexp.trainers.kernels.rules import ADAM, COEFFICIENT_COUNT, RPROP, Coefficients
-from nnexp.trainers.kernels.simd import Vector, disable_reference_counts, fma, load_like, store_vector
+from nnexp.trainers.kernels.simd import Vector, fma, load_like, store_vector
+from nnexp.trainers.schedules import Schedule, compute_step_scale
 
-# A run's settings are its rule's coefficients, followed by these.
-WEIGHT_DECAY, SLOPE_LEARNING_RATE, INITIAL_SECOND = range(COEFFICIENT_COUNT, COEFFICIENT_COUNT + 3)
-SETTING_COUNT = INITIAL_SECOND + 1
-
-_PRIMITIVES = ("fma", "maximum", "minimum", "select_positive", "square_root", "zero_below")
+# A run's settings are its rule's coefficients, followed by these, and then by its `Schedule`.
+WEIGHT_DECAY, SLOPE_LEARNING_RATE, INITIAL_SECOND, EPOCH, STEP_SCALE, SCHEDULE = range(
+    COEFFICIENT_COUNT, COEFFICIENT_COUNT + 6
+)
+SETTING_COUNT = SCHEDULE + len(Schedule._fields)
 
 
 class Optimizer(NamedTuple):
@@ -29,16 +28,25 @@ class Optimizer(NamedTuple):
     second: Array
 
 
-def _compile_rule(function: Callable[..., Any]) -> Any:
-    """Compile a function of `rules.py` with the SIMD primitives in place of NumPy's."""
-    namespace = vars(rules) | {name: getattr(simd, name) for name in _PRIMITIVES}
-    return jit_inline(FunctionType(function.__code__, namespace))
+_update_momentum, _update_rprop, _update_adam, _advance_adam, _compute_step_scale = map(
+    simd.jit_traced,
+    (rules.update_momentum, rules.update_rprop, rules.update_adam, rules.advance_adam, compute_step_scale),
+)
 
 
-_update_momentum = _compile_rule(rules.update_momentum)
-_update_rprop = _compile_rule(rules.update_rprop)
-_update_adam = _compile_rule(rules.update_adam)
-_advance_adam = _compile_rule(rules.advance_adam)
+@jit_part
+def advance_schedule(settings: Array, lanes: Vector) -> None:
+    """Set each lane's STEP_SCALE for its EPOCH, and increment that."""
+    epoch = load_like(settings, EPOCH, lanes)
+    step_scale = _compute_step_scale(
+        epoch,
+        load_like(settings, SCHEDULE, lanes),
+        load_like(settings, SCHEDULE + 1, lanes),
+        load_like(settings, SCHEDULE + 2, lanes),
+        load_like(settings, SCHEDULE + 3, lanes),
+    )
+    store_vector(settings, STEP_SCALE, step_scale)
+    store_vector(settings, EPOCH, epoch + 1.0)
 
 
 def _compile_weight_loop(update: Any, has_second: bool) -> Any:
@@ -49,6 +57,7 @@ def _compile_weight_loop(update: Any, has_second: bool) -> Any:
         second: Array,
         scale: float,
         decay: Vector,
+        step_scale: Vector,
         coefficients: Coefficients,
     ) -> None:
         for index in range(len(weights)):
@@ -56,15 +65,15 @@ def _compile_weight_loop(update: Any, has_second: bool) -> Any:
             weight = load_like(weights, index, decay)
             regularized = fma(load_like(gradient, index, decay), scale, decay * weight)
             change, new_first, new_second = update(
-                regularized, load_like(first, index, decay), load_like(second, index, decay), coefficients
+                regularized, load_like(first, index, decay), load_like(second, index, decay), *coefficients
             )
             if has_second:
                 store_vector(second, index, new_second)
             store_vector(first, index, new_first)
-            store_vector(weights, index, weight + change)
+            store_vector(weights, index, fma(change, step_scale, weight))
             store_vector(gradient, index, simd.broadcast_like(weight, 0.0))
 
-    return disable_reference_counts(jit_inline(update_weights))
+    return jit_part(update_weights)
 
 
 _apply_momentum, _apply_rprop, _apply_adam = map(
@@ -72,14 +81,13 @@ _apply_momentum, _apply_rprop, _apply_adam = map(
 )
 
 
-@disable_reference_counts
-@jit_inline
+@jit_part
 def apply_update(optimizer: Optimizer, work: Workspace, scale: float) -> None:
     """Take one step from `scale` × `work.gradient`, and reset that gradient to zero."""
     settings, parameters, first = optimizer.settings, optimizer.parameters, optimizer.first
     weights, gradient, starts = work.weights, work.gradient, work.layer_starts
     zero = simd.zero_lanes(work.lane_groups)
-    decay = load_like(settings, WEIGHT_DECAY, zero)
+    decay, step_scale = load_like(settings, WEIGHT_DECAY, zero), load_like(settings, STEP_SCALE, zero)
     coefficients = (
         load_like(settings, 0, zero),
         load_like(settings, 1, zero),
@@ -88,21 +96,22 @@ def apply_update(optimizer: Optimizer, work: Workspace, scale: float) -> None:
         load_like(settings, 4, zero),
     )
     if optimizer.kind == ADAM:
-        _apply_adam(weights, gradient, first, optimizer.second, scale, decay, coefficients)
-        advanced = _advance_adam(coefficients)
+        _apply_adam(weights, gradient, first, optimizer.second, scale, decay, step_scale, coefficients)
+        advanced = _advance_adam(*coefficients)
         store_vector(settings, 3, advanced[3])
         store_vector(settings, 4, advanced[4])
     elif optimizer.kind == RPROP:
-        _apply_rprop(weights, gradient, first, optimizer.second, scale, decay, coefficients)
+        _apply_rprop(weights, gradient, first, optimizer.second, scale, decay, step_scale, coefficients)
     elif not optimizer.has_slopes:
-        _apply_momentum(weights, gradient, first, optimizer.second, scale, decay, coefficients)
+        _apply_momentum(weights, gradient, first, optimizer.second, scale, decay, step_scale, coefficients)
     else:  # `gradient` is with respect to `weights`, which are slope × raw weight
         start, slope_index = 0, len(weights)
+        slope_rate = load_like(settings, SLOPE_LEARNING_RATE, zero) * step_scale
         for depth in range(1, len(starts) - 1):
             width = starts[depth] - starts[depth - 1] + 1
             for _ in range(starts[depth], starts[depth + 1]):
                 slope, slope_gradient = load_like(parameters, slope_index, zero), zero
-                scaled = (coefficients[0] * slope, coefficients[1], zero, zero, zero)
+                learning_rate, momentum = coefficients[0] * slope, coefficients[1]
                 for index in range(start, start + width):
                     simd.disable_unrolling()
                     regularized = fma(
@@ -111,12 +120,12 @@ def apply_update(optimizer: Optimizer, work: Workspace, scale: float) -> None:
                     raw_weight = load_like(parameters, index, zero)
                     slope_gradient = fma(raw_weight, regularized, slope_gradient)
                     change, velocity, _unused = _update_momentum(
-                        regularized, load_like(first, index, zero), zero, scaled
+                        regularized, load_like(first, index, zero), zero, learning_rate, momentum
                     )
                     store_vector(first, index, velocity)
-                    store_vector(parameters, index, raw_weight + change)
+                    store_vector(parameters, index, fma(change, step_scale, raw_weight))
                     store_vector(gradient, index, zero)
-                slope = slope - load_like(settings, SLOPE_LEARNING_RATE, zero) * slope_gradient
+                slope = slope - slope_rate * slope_gradient
                 store_vector(parameters, slope_index, slope)
                 for index in range(start, start + width):
                     simd.disable_unrolling()

@@ -11,7 +11,7 @@ from nnexp.data.problem import Problem
 from nnexp.network import Array
 from nnexp.trainers import workspace
 from nnexp.trainers.kernels import gradients
-from nnexp.trainers.objective import build_objective, compute_validation_loss
+from nnexp.trainers.objective import build_objective
 from nnexp.trainers.spec import Layout, TrainingSpec
 
 # Values that the runs trained together hold in one array, so that NumPy's temporaries stay in cache.
@@ -72,9 +72,7 @@ class BlasBackend:
             )
             _add_decay(gradient, weights, decays)
         if problem.validation is not None:
-            losses[1] = compute_validation_loss(
-                self._objective.network, weights, problem.validation, problem.shape.regression
-            )
+            losses[1] = self._objective.compute_validation_loss(weights, problem.validation)
         return losses, gradient
 
     def compute_batch_gradient(

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnexp.trainers import progress, slopes, workspace
-from nnexp.trainers.kernels.lanes import Schedule, train_lanes
+from nnexp.trainers.kernels.lanes import RunQueue, train_lanes
 from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.kernels.simd import LANES, TILE
 from nnexp.trainers.kernels.updates import SETTING_COUNT, Optimizer
 from nnexp.trainers.monitor import Monitor
+from nnexp.trainers.schedules import CONSTANT_SCHEDULE
 from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE
 from nnexp.trainers.workspace import allocate_vectors
 
@@ -40,12 +41,16 @@ def train_runs(monitor: Monitor, rules: Sequence[BuiltInRule]) -> None:
             cell.spec.weight_decay,
             cell.spec.slope_learning_rate or 0.0,
             rule.initial_second,
+            0.0,  # the epoch
+            1.0,  # the step scale
+            *cell.spec.schedule,
         )
         for cell, rule in zip(monitor.cells, rules, strict=True)
     ]
-    schedule = Schedule(
+    queue = RunQueue(
         monitor.seeds,
         monitor.expand_cell_values(settings),
+        any(cell.spec.schedule != CONSTANT_SCHEDULE for cell in monitor.cells),
         slopes.get_slope_indices(spec.network),
         np.full(lane_count, -1),
         np.zeros(lane_count, np.int64),
@@ -56,9 +61,9 @@ def train_runs(monitor: Monitor, rules: Sequence[BuiltInRule]) -> None:
     epoch_count = max(1, WORK_PER_CALL // (row_count * weight_count))
     while ended_count < run_count:
         started_count, ended_count = train_lanes(
-            work, blocks, batches, optimizer, schedule, records, started_count, ended_count, epoch_count
+            work, blocks, batches, optimizer, queue, records, started_count, ended_count, epoch_count
         )
-        is_active = schedule.lane_runs >= 0
-        max_epochs = records.runs["max_epochs"][schedule.lane_runs[is_active]]
-        partial_count = np.sum(schedule.lane_epochs[is_active] / (max_epochs + 1))
+        is_active = queue.lane_runs >= 0
+        max_epochs = records.runs["max_epochs"][queue.lane_runs[is_active]]
+        partial_count = np.sum(queue.lane_epochs[is_active] / (max_epochs + 1))
         progress.report_progress((ended_count + partial_count) / run_count)

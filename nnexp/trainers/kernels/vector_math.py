@@ -1,0 +1,156 @@
+"""NumPy's elementwise functions in terms of the instructions that `lowering` emits. Arguments are symbols.
+
+Errors are a few units in the last place: of the result, but of 1 for tanh, sin and cos.
+"""
+
+from collections.abc import Callable, Sequence
+from math import factorial, inf, log, nan, sqrt
+from typing import Any
+
+import numpy as np
+
+type Values = Any  # a `tracing.Symbol`
+
+_INTEGER_BIAS = 1.5 * 2.0**52  # adding this rounds to an integer, and leaves that in the low bits
+_EXPONENT_BIAS = _INTEGER_BIAS + 1023
+# The leading parts have so few bits that their products with the quotient are exact.
+_LN2_PARTS = (0.6931471803691238, 1.9082149292705877e-10)
+_PI_PARTS = (3.1415926218032837, 3.178650942459171e-08, 1.2246467991473532e-16)
+# The logistic function is flat beyond this. Clipping keeps slow subnormal numbers out of the gradients.
+_SATURATION = 80.0
+_EXP_RANGE = (-709.0, 710.0)  # at these, 2^k becomes 0 and inf
+_MAX_UNROLLED_EXPONENT = 16
+
+
+def _evaluate_polynomial(x: Values, coefficients: Sequence[float]) -> Values:
+    """Horner's rule, with the constant term first. A long polynomial is split in two, for lower latency."""
+    if len(coefficients) > 6:
+        even, odd = (_evaluate_polynomial(x * x, coefficients[start::2]) for start in (0, 1))
+        return odd * x + even
+    result = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+def _reduce_argument(x: Values, period_parts: Sequence[float], bias: float) -> tuple[Values, Values]:
+    """Return k + `bias` and r, where x = k · period + r (Cody and Waite)."""
+    biased = x * (1 / sum(period_parts)) + bias
+    for part in period_parts:
+        x = (biased - bias) * -part + x
+    return biased, x
+
+
+def _expand_exp(x: Values, lower: float, upper: float) -> tuple[Values, Values, Values]:
+    """Return (2^k, even, odd), where exp(x) = 2^k (even + odd) / (even − odd), a (6, 6) Padé form."""
+    biased, r = _reduce_argument(np.clip(x, lower, upper), _LN2_PARTS, _EXPONENT_BIAS)
+    even = _evaluate_polynomial(r * r, (1.0, 5 / 44, 1 / 792, 1 / 665280))
+    odd = _evaluate_polynomial(r * r, (0.5, 1 / 66, 1 / 15840)) * r
+    return biased.apply("power_of_two"), even, odd
+
+
+def compute_exp_ratio(x: Values) -> tuple[Values, Values]:
+    """exp(x), for x clipped to ±80, as numerator and denominator. An activation then needs one division."""
+    power, even, odd = _expand_exp(x, -_SATURATION, _SATURATION)
+    return (even + odd) * power, even - odd
+
+
+def compute_logistic(x: Values) -> Values:
+    numerator, denominator = compute_exp_ratio(x)
+    return numerator / (numerator + denominator)
+
+
+def _compute_tanh(x: Values) -> Values:
+    numerator, denominator = compute_exp_ratio(x + x)
+    return (numerator - denominator) / (numerator + denominator)
+
+
+def _compute_exp(x: Values) -> Values:
+    power, even, odd = _expand_exp(x, *_EXP_RANGE)
+    return (even + odd) / (even - odd) * power
+
+
+def _compute_expm1(x: Values) -> Values:
+    power, even, odd = _expand_exp(x, *_EXP_RANGE)
+    return np.where(power == inf, inf, (odd + odd) / (even - odd) * power + (power - 1.0))
+
+
+def _compute_log(x: Values) -> Values:
+    """With x = 2^k m and m near 1, log m = 2 artanh((m − 1) / (m + 1)). Below 2^−1021, x is 0."""
+    exponent = (x * sqrt(0.5)).apply("biased_exponent") - 1022.0
+    mantissa = x * ((_EXPONENT_BIAS + 2.0) - exponent).apply("power_of_two") * 0.25  # 2^−k may be subnormal
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    series = _evaluate_polynomial(ratio * ratio, [2 / (2 * index + 1) for index in range(10)])
+    result = np.where(x < inf, exponent * log(2) + ratio * series, x)
+    return np.where(x < 2.0**-1021, np.where(x < 0.0, nan, -inf), result)
+
+
+def _compute_log1p(x: Values) -> Values:
+    return np.log(1.0 + x) + np.where(x < 1.0, x - ((1.0 + x) - 1.0), 0.0)  # restores what the sum rounds off
+
+
+def _compute_sinusoid(x: Values, first_power: int) -> Values:
+    """sin(x) for `first_power` 1 and cos(x) for 0, by Taylor series within ±π/2."""
+    biased, r = _reduce_argument(x, _PI_PARTS, _INTEGER_BIAS)
+    coefficients = [(-1) ** index / factorial(2 * index + first_power) for index in range(11)]
+    series = _evaluate_polynomial(r * r, coefficients)
+    return (series * r if first_power else series).apply("negate_if_odd", biased)
+
+
+def _compute_power(base: Values, exponent: Values) -> Values:
+    if np.isscalar(exponent) and exponent == 0.5:
+        return np.sqrt(base)
+    if not (isinstance(exponent, int | float) and abs(exponent) in range(1, _MAX_UNROLLED_EXPONENT + 1)):
+        return np.float_power(base, exponent)
+    product = base.copy()
+    for _ in range(int(abs(exponent)) - 1):
+        product = product * base
+    return product if exponent > 0 else 1.0 / product
+
+
+def _compute_maximum(a: Values, b: Values) -> Values:
+    """Against a constant, one comparison also keeps a NaN."""
+    if np.isscalar(b):
+        a, b = b, a
+    return np.where(a > b, a, b) if np.isscalar(a) else a.apply("maximum", b)
+
+
+def _compute_minimum(a: Values, b: Values) -> Values:
+    if np.isscalar(b):
+        a, b = b, a
+    return np.where(a < b, a, b) if np.isscalar(a) else a.apply("minimum", b)
+
+
+def _clip_values(x: Values, lower: Values = None, upper: Values = None) -> Values:
+    x = x if lower is None else np.maximum(x, lower)
+    return x if upper is None else np.minimum(x, upper)
+
+
+# By the name of the NumPy or SciPy function. A truth value is 0.0 or 1.0.
+EXPANSIONS: dict[str, Callable[..., Values]] = {
+    "clip": _clip_values,
+    "cos": lambda x: _compute_sinusoid(x, 0),
+    "cosh": lambda x: 0.5 * (np.exp(abs(x)) + 1.0 / np.exp(abs(x))),
+    "exp": _compute_exp,
+    "expit": compute_logistic,
+    "expm1": _compute_expm1,
+    "log": _compute_log,
+    "log1p": _compute_log1p,
+    "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
+    "maximum": _compute_maximum,
+    "minimum": _compute_minimum,
+    "ndtr": lambda x: 0.5 * (x * -sqrt(0.5)).apply("erfc"),
+    "power": _compute_power,
+    "reciprocal": lambda x: 1.0 / x,
+    "sign": lambda x: np.where(x > 0.0, 1.0, np.where(x < 0.0, -1.0, x)),
+    "sin": lambda x: _compute_sinusoid(x, 1),
+    "sinh": lambda x: 0.5 * (np.expm1(x) - np.expm1(-x)),
+    "square": lambda x: x * x,
+    "tanh": _compute_tanh,
+    "ones_like": lambda x: np.where(x, 1.0, 1.0),
+    "zeros_like": lambda x: np.where(x, 0.0, 0.0),
+    "empty_like": np.zeros_like,
+    "bitwise_and": lambda a, b: np.where(a, b, 0.0),
+    "bitwise_or": lambda a, b: np.where(a, 1.0, b),
+    "invert": lambda x: x == 0.0,
+}
