@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-HiddenActivation = Literal["logistic", "tanh", "relu"]
 OutputActivation = Literal["logistic", "linear", "softmax"]
 KINDS = ("logistic", "tanh", "relu", "linear", "softmax")  # compiled kernels identify an activation by index
 

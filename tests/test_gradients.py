@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
+from nnexp.activations import ACTIVATIONS
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.plugins import registry
 from nnexp.trainers.kernels.batches import shuffle_runs
@@ -20,6 +21,10 @@ FUNCTIONS = {
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "softsign": lambda x: x / (1 + abs(x)),
+    "sine": np.sin,
     "linear": lambda x: x,
     "softmax": lambda x: np.exp(x) / np.exp(x).sum(axis=0),
 }
@@ -31,7 +36,7 @@ LOSSES = [
 ]
 RULES = {
     name: method
-    for name, method in registry.load_registry([ROOT / "docs" / "quickprop.py"]).items()
+    for name, method in registry.load_registry([ROOT / "docs" / "quickprop.py"]).methods.items()
     if issubclass(method, UpdateRule)
 }
 
@@ -39,7 +44,7 @@ network_settings = st.builds(
     lambda loss, **rest: {"loss": loss[0], "output": loss[1], **rest},
     loss=st.sampled_from(LOSSES),
     hidden=st.lists(st.integers(1, 4), max_size=3),
-    activation=st.sampled_from(["logistic", "tanh", "relu"]),
+    activation=st.sampled_from(list(ACTIVATIONS)),
     reduction=st.sampled_from(["sum", "mean"]),
     init_range=st.just(1.0),
     target_error=st.just(0.0),
@@ -134,14 +139,15 @@ def test_an_epoch_follows_the_finite_difference_gradient_of_weights_and_slopes(s
     st.sampled_from(["half_sse", "sse", "mse", "sum_abs", "max_abs"]),
     st.sampled_from([0, 1, 5]),
     st.sampled_from([0, 6]),
+    st.sampled_from([{}, {"schedule": "cosine"}, {"schedule": "linear", "warmup_epochs": 3}]),
 )
-def test_all_drivers_agree(name, settings, measure, batch_size, validation_count):
+def test_all_drivers_agree(name, settings, measure, batch_size, validation_count, schedule):
     setting_names = RULES[name].model_fields
     rates = {"learning_rate": 0.02, "slope_learning_rate": 0.01, "momentum": 0.7, "max_step": 0.2}
     settings |= {key: value for key, value in rates.items() if key in setting_names}
     max_epochs = 12 if name in registry.BUILT_IN else 1  # Quickprop amplifies rounding errors
     settings |= {"error_measure": measure, "batch_size": batch_size, "max_epochs": max_epochs}
-    method = RULES[name](**settings, weight_decay=0.01, trace_row=2, patience=1)
+    method = RULES[name](**settings, **schedule, weight_decay=0.01, trace_row=2, patience=1)
     problem = make_problem(7, validation_count, has_test_rows=True, target_scales=np.array([1.0, 2.0, 0.5]))
     *all_fits, expected = fit_with_every_driver(method, problem, range(12, 23))
     for fits in all_fits:
@@ -163,6 +169,8 @@ def test_cells_that_share_lanes_keep_their_bits(name, row_count, batch_size):
                 weight_decay=0.01 * (index % 2),
                 max_epochs=4 * index,
                 patience=index,
+                schedule=["constant", "cosine", "linear"][index % 3],
+                warmup_epochs=2 * (index % 2),
                 target_error=0.06 * index,
             ),
             range(17 + index, 20 + index),
@@ -233,7 +241,7 @@ def test_a_fixed_slope_is_a_change_of_rate_and_weights(slope):
         np.testing.assert_allclose(fits.weights, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("activation", ["logistic", "tanh", "relu"])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_blas_with_compiled_activations_agrees_with_the_kernels(activation):
     method = Backprop(hidden=[37, 5], activation=activation, reduction="mean", max_epochs=4, target_error=0)
     problem = make_problem(1237)

@@ -10,6 +10,7 @@ from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.plugins.loading import execute_plugin
 from nnexp.plugins.registry import BUILT_IN
+from nnexp.plugins.sources import PluginSource
 from nnexp.status import CONVERGED, DIVERGED, MAX_EPOCHS, RUNNING
 from nnexp.trainers.fitting import fit_methods
 from nnexp.trainers.iterative import Iterative
@@ -17,7 +18,9 @@ from nnexp.trainers.search_space import find_search_space_errors
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text("utf-8"), re.DOTALL)
 METHODS = BUILT_IN | {
-    n: method for source in EXAMPLES for n, method in execute_plugin(source.encode()).items()
+    n: method
+    for source in EXAMPLES
+    for n, method in execute_plugin(PluginSource(source.encode())).methods.items()
 }
 ITERATIVE_NAMES = [name for name, method in METHODS.items() if issubclass(method, Iterative)]
 

@@ -9,6 +9,7 @@ from scipy.special import expit
 from nnexp.data.loading import load_named
 from nnexp.plugins.loading import execute_plugin
 from nnexp.plugins.registry import BUILT_IN
+from nnexp.plugins.sources import PluginSource
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
 from nnexp.trainers.fitting import fit_methods
 
@@ -75,7 +76,7 @@ class Guess(NetworkMethod):
 
 
 def fit_xor(source, seeds, **settings):
-    (method_class,) = execute_plugin(source.encode()).values()
+    (method_class,) = execute_plugin(PluginSource(source.encode())).methods.values()
     return fit_methods(
         load_named("xor").build_split(0, 0.0), [(method_class(hidden=[2], **settings), seeds)]
     )[0]
@@ -87,7 +88,7 @@ def compute_xor_loss(weights):
 
 
 def get_initial_weights(seeds, **settings):
-    return BUILT_IN["bp"](hidden=[2], **settings).initialize_parameters(load_named("xor").shape, seeds)
+    return BUILT_IN["bp"](hidden=[2], **settings).initialize_parameters(load_named("xor").info, seeds)
 
 
 @pytest.mark.parametrize("source", [LINE_SEARCH, LINE_SEARCH_LOOP], ids=["context", "loop"])

@@ -1,11 +1,8 @@
-"""The base classes of methods that follow the gradient epoch by epoch: settings, defaults and the start."""
+"""The base class of methods that follow the gradient epoch by epoch: settings, defaults and the start."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import cache
-from inspect import signature
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,15 +11,13 @@ from nnexp.activations import OutputActivation
 from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.network import Array
 from nnexp.trainers.initializers import INITIALIZERS
-from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.measures import ErrorMeasure
-from nnexp.trainers.method import CostEstimate, Fits, NetworkMethod, get_canonical_output
-from nnexp.trainers.monitor import Monitor
-from nnexp.trainers.optimizers import training
-from nnexp.trainers.spec import CellRuns, Layout, StepRule, TrainingSpec
+from nnexp.trainers.method import CostEstimate, LayeredMethod, get_canonical_output
+from nnexp.trainers.monitor import Monitor, load_monitor_kernel
+from nnexp.trainers.spec import CellRuns, TrainingSpec
 
 
-class Iterative(NetworkMethod):
+class Iterative(LayeredMethod):
     """Minimises reduction(loss over rows) + ½ weight_decay ‖w‖².
 
     A run's parameters are its weights, followed by anything else that the method learns.
@@ -85,7 +80,10 @@ class Iterative(NetworkMethod):
         return self.output
 
     def load_kernels(self, shape: DatasetInfo) -> None:
-        training.load_monitor_kernel()
+        from nnexp.trainers.kernels.activation_compiler import compile_activation  # imports Numba
+
+        compile_activation(self.network(shape))
+        load_monitor_kernel()
 
     def estimate_cost(self, shape: DatasetInfo) -> CostEstimate:
         network = self.network(shape)
@@ -125,87 +123,3 @@ def get_file_defaults(shape: DatasetInfo) -> dict[str, Any]:
     """Data from a file has no known target error, and a rate should not depend on its row count."""
     defaults = {"reduction": "mean", "target_error": 0.0, "max_epochs": 1000}
     return defaults | ({"output": "linear"} if shape.regression else {})
-
-
-class UpdateRule(Iterative):
-    """A method that is given by its `step`."""
-
-    version = "3"
-
-    # True lets `step` take many runs at once, as arrays (run_count, weight_count). That is faster, and
-    # correct as long as the rule never sums or compares across an array.
-    elementwise: ClassVar[bool] = False
-
-    batch_size: int = Field(0, ge=0, description="rows in each update; 0 is all of them")
-
-    def step(self, weights: Array, gradient: Array, state: dict[str, Any]) -> Array:
-        """Return the change to `weights`. `state` starts empty and lasts for the run.
-
-        An override may take a fourth parameter, `context`, which is a `StepContext`.
-        """
-        raise NotImplementedError(f"{self.name} must define step(self, weights, gradient, state)")
-
-    def build_spec(self, shape: DatasetInfo) -> TrainingSpec:
-        batch_size = self.batch_size if self.batch_size < shape.row_count else 0
-        return replace(super().build_spec(shape), batch_size=batch_size)
-
-    def build_step_rule(self) -> StepRule:
-        return StepRule(self.name, self.step, self.elementwise, _has_context(type(self).step))
-
-    def choose_layout(self, shape: DatasetInfo) -> Layout:
-        return training.choose_layout(self.build_spec(shape), shape.row_count)
-
-    def estimate_cost(self, shape: DatasetInfo) -> CostEstimate:
-        layout = self.choose_layout(shape)
-        return training.estimate_cost(self.build_spec(shape), self.build_step_rule(), layout, shape)
-
-    def load_kernels(self, shape: DatasetInfo) -> None:
-        layout = self.choose_layout(shape)
-        training.load_kernels(self.build_spec(shape), self.build_step_rule(), layout)
-
-    def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
-        return _train_cells(problem, [(self, seeds)])[0]
-
-    @classmethod
-    def fit_cells(cls, problem: Problem, cells: Sequence[tuple[Self, range]]) -> list[Fits]:
-        return _train_cells(problem, cells)
-
-
-class BuiltInUpdateRule(UpdateRule):
-    """An update rule from `kernels/rules.py`, which the lane driver can run without calling `step`."""
-
-    elementwise = True
-
-    def build_rule(self) -> BuiltInRule:
-        raise NotImplementedError
-
-    def step(self, weights: Array, gradient: Array, state: dict[str, Any]) -> Array:
-        return self.build_rule().compute_change(gradient, state)
-
-    def build_step_rule(self) -> StepRule:
-        is_overridden = (
-            type(self).step is not BuiltInUpdateRule.step
-        )  # by a plugin that derives from a built-in
-        return replace(super().build_step_rule(), built_in=None if is_overridden else self.build_rule())
-
-
-def _train_cells(problem: Problem, cells: Sequence[tuple[UpdateRule, range]]) -> list[Fits]:
-    shape = problem.shape
-    return training.train_cells(
-        problem,
-        [
-            (method.build_cell_runs(shape, seeds), method.build_step_rule(), method.choose_layout(shape))
-            for method, seeds in cells
-        ],
-    )
-
-
-@cache
-def _has_context(step: Callable[..., Array]) -> bool:
-    """Whether the unbound `step` has a fourth parameter that is required or named `context`."""
-    parameters = list(signature(step).parameters.values())[4:5]
-    return any(
-        parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-        and (parameter.name == "context" or parameter.default is parameter.empty)
-        for parameter in parameters
-    )

@@ -6,10 +6,10 @@ from functools import cache, cached_property
 import numpy as np
 
 from nnexp.activations import compute_network_outputs
-from nnexp.data.problem import Problem
+from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.limits import count_curve_seeds
 from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS, WEIGHTS
-from nnexp.network import Array
+from nnexp.network import Array, Network
 from nnexp.status import RUNNING
 from nnexp.trainers import progress, slopes, stopping
 from nnexp.trainers.method import Fits
@@ -80,6 +80,11 @@ class Monitor:
         progress.report_progress(epochs[0] / max(self.spec.max_epochs, 1))
         return self.records.runs["status"][runs] == RUNNING
 
+    def discard_denser_best(self, runs: Array, is_pruned: Array) -> None:
+        """Restart early stopping in each of `runs` whose best parameters hold one that `is_pruned` by now."""
+        is_denser = (is_pruned & (self.parameters[runs] != 0)).any(axis=1)
+        self.records.runs["best_loss"][runs[is_denser]] = np.inf
+
     def stop_run(self, run: int, epoch: int, parameters: Array, error: float) -> None:
         """End `run` with the status `stopped`, on a criterion that is specific to the method."""
         self.record_epoch(np.array([run]), epoch, parameters[None], np.array([error]), should_stop=True)
@@ -117,6 +122,19 @@ class Monitor:
         if spec.has_slopes:
             curves["slopes"] = slopes.compute_mean_slopes(network, parameters)
         return curves
+
+
+@cache
+def load_monitor_kernel() -> None:
+    problem, cell = build_warmup_cell(0)
+    Monitor(problem, [cell]).stop_run(0, 0, np.zeros(2), 0.0)
+
+
+def build_warmup_cell(batch_size: int) -> tuple[Problem, CellRuns]:
+    """Return the smallest cell. Training it loads the kernels that a real one calls."""
+    problem = Problem(DatasetInfo(1, 1, 8, False, False), Rows(np.ones((2, 8)), np.ones((1, 8))), None)
+    spec = TrainingSpec(Network((1, 1), "tanh", "linear"), False, False, 0.0, "sse", 0.0, 1, 1, 0, batch_size)
+    return problem, CellRuns(spec, range(1), np.zeros((1, 2)))
 
 
 @cache

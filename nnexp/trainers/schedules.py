@@ -1,5 +1,6 @@
 """The factor on an update rule's step in each epoch. The lane kernel compiles `compute_step_scale`."""
 
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 type Values = Any  # an array or a SIMD vector
 
 ScheduleName = Literal["constant", "linear", "cosine"]
+
+TABLE_EPOCH_COUNT = 256  # NumPy takes about as long for this many epochs as for one
 
 
 class Schedule(NamedTuple):
@@ -33,3 +36,13 @@ def compute_step_scale(
     progress = (epoch - warmup_epochs) * decay_rate
     decay = np.where(is_cosine, 0.5 + 0.5 * np.cos(np.pi * progress), 1.0 - progress)
     return np.where(epoch < warmup_epochs, (epoch + 1.0) * warmup_rate, decay)
+
+
+def get_step_scale(schedule: Schedule, epoch: int) -> float:
+    return _tabulate_step_scales(schedule, epoch // TABLE_EPOCH_COUNT)[epoch % TABLE_EPOCH_COUNT]
+
+
+@lru_cache(maxsize=1024)
+def _tabulate_step_scales(schedule: Schedule, table_index: int) -> list[float]:
+    epochs = np.arange(TABLE_EPOCH_COUNT) + table_index * TABLE_EPOCH_COUNT
+    return compute_step_scale(epochs, *schedule).tolist()

@@ -1,16 +1,14 @@
 """What a driver is given: frozen descriptions of cells, with no method class behind them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from nnexp.network import Array, Network
-from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.measures import ErrorMeasure
 from nnexp.trainers.schedules import CONSTANT_SCHEDULE, Schedule
 
 # What the SIMD lanes of the backward pass hold: different runs, or rows of one run. "blas" has no lanes.
-type Layout = Literal["runs", "rows", "blas"]
+type LaneLayout = Literal["runs", "rows", "blas"]
 
 MAX_SMALL_BATCH_SIZE = 4  # up to this, the lane driver fills all lanes of a tile with runs
 
@@ -47,14 +45,3 @@ class CellRuns:
     spec: TrainingSpec
     seeds: range
     initial_parameters: Array  # (len(seeds), parameter_count)
-
-
-@dataclass(frozen=True)
-class StepRule:
-    """An update rule: `step` has the signature of `UpdateRule.step`."""
-
-    name: str
-    step: Callable[..., Array]
-    elementwise: bool
-    has_context: bool
-    built_in: BuiltInRule | None = None  # the same rule, if the lane kernel can run it

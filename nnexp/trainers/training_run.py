@@ -1,32 +1,42 @@
 """The shared start, objective and stopping rule, for a plugin with a custom training loop."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from nnexp.data.problem import Problem
 from nnexp.network import Array
 from nnexp.trainers.iterative import Iterative
-from nnexp.trainers.method import Fit
+from nnexp.trainers.method import Fit, NetworkMethod
+from nnexp.trainers.monitor import Monitor
+from nnexp.trainers.spec import CellRuns
 
 _RUN_INDICES = np.array([0])
 
 
-class IterativeMethod(Iterative):
+class IterativeMethod(Iterative, NetworkMethod):
     """A method whose `fit` trains through `start_run`."""
 
-    def start_run(self, problem: Problem, seed: int) -> TrainingRun:
-        return TrainingRun(self, problem, seed)
+    def start_run(
+        self, problem: Problem, seed: int, weights: Array | None = None, mask: Array | None = None
+    ) -> TrainingRun:
+        """Start from `weights`, by default the seed's. Where `mask` is False, a weight stays 0."""
+        return TrainingRun(problem, self.build_cell_runs(problem.shape, range(seed, seed + 1)), weights, mask)
 
 
 class TrainingRun:
     """One run. Weights and gradients are flat arrays of shape (weight_count,)."""
 
-    def __init__(self, method: Iterative, problem: Problem, seed: int) -> None:
-        self._monitor = method.create_monitor(problem, range(seed, seed + 1))
-        self._rows, self._max_epochs = problem.train, method.max_epochs
-        self.initial_weights: Array = self._monitor.parameters[0].copy()
+    def __init__(self, problem: Problem, cell: CellRuns, weights: Array | None, mask: Array | None) -> None:
+        self._mask = _validate_mask(mask, cell.spec.network.size)
+        self._weights = self._copy_weights(cell.initial_parameters[0] if weights is None else weights)
+        self._monitor = Monitor(problem, [replace(cell, initial_parameters=self._weights)])
+        self._rows, self._max_epochs = problem.train, cell.spec.max_epochs
+        self.initial_weights: Array = self._weights[0].copy()
         self._epoch, self._evaluation_count = 0, 0
         self._evaluated_weights: Array | None = None  # of the last evaluation
-        self._weights = self.initial_weights[None].copy()  # the last recorded ones, and their error
+        # `_weights` (1, weight_count) and `_error` are the last recorded ones.
         self._error = self._monitor.objective.compute_error(self._weights, self._rows)
         self.is_active = self._record_state()
 
@@ -40,7 +50,7 @@ class TrainingRun:
         evaluation = self._monitor.objective.evaluate(
             self._evaluated_weights, self._rows.inputs, self._rows.targets, value=True
         )
-        return float(evaluation.value[0]), evaluation.gradient[0]
+        return float(evaluation.value[0]), np.where(self._mask, evaluation.gradient[0], 0.0)
 
     def record_step(self, weights: Array) -> None:
         """Move the run to `weights`, apply the stopping rule, and update `is_active`."""
@@ -58,18 +68,30 @@ class TrainingRun:
         self._epoch = min(epoch, self._max_epochs)
         self.is_active = self._record_state()
 
-    def build_fit(self) -> Fit:
+    def build_fit(self, path: Sequence[Array] = ()) -> Fit:
         """Return the result, with its status and curves. A run that is still active ends as `stopped`."""
         if self.is_active:
             epoch = max(self._epoch, self._evaluation_count - 1)
             self._monitor.stop_run(0, epoch, self._weights[0], self._error[0])
             self.is_active = False
-        return self._monitor.build_fits().get_fit(0)
+        return replace(self._monitor.build_fits().get_fit(0), path=path)
 
     def _record_state(self) -> bool:
+        if not self._weights.all():
+            self._monitor.discard_denser_best(_RUN_INDICES, self._weights == 0)
         return bool(self._monitor.record_epoch(_RUN_INDICES, self._epoch, self._weights, self._error)[0])
 
     def _copy_weights(self, weights: Array) -> Array:
-        if np.shape(weights) != self.initial_weights.shape:
-            raise ValueError(f"weights has shape {np.shape(weights)}, expected {self.initial_weights.shape}.")
-        return np.array([weights], dtype=float)
+        if np.shape(weights) != self._mask.shape:
+            raise ValueError(f"weights has shape {np.shape(weights)}, expected {self._mask.shape}.")
+        return np.where(self._mask, np.asarray(weights, float), 0.0)[None]
+
+
+def _validate_mask(mask: Array | None, weight_count: int) -> Array:
+    if mask is None:
+        return np.ones(weight_count, bool)
+    if np.shape(mask) != (weight_count,) or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"mask must have shape {(weight_count,)}, with True to keep a weight and False to prune it."
+        )
+    return np.array(mask, bool)

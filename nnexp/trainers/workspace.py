@@ -9,7 +9,7 @@ from nnexp.trainers.kernels.backward import Blocks, Workspace
 from nnexp.trainers.kernels.batches import Batches
 from nnexp.trainers.kernels.simd import LANES, TILE
 from nnexp.trainers.measures import build_measures
-from nnexp.trainers.spec import Layout, TrainingSpec
+from nnexp.trainers.spec import LaneLayout, TrainingSpec
 
 CACHE_LINE_BYTES = 64
 
@@ -24,7 +24,7 @@ def allocate_vectors(count: int, width: int) -> Array:
 def build_workspace(spec: TrainingSpec, problem: Problem, lane_count: int = LANES) -> Workspace:
     network = spec.network
     return Workspace(
-        compile_activation(network),
+        compile_activation(network) if len(network.sizes) > 2 else 0,
         OUTPUT_KINDS.index(network.output),
         spec.cross_entropy,
         spec.mean,
@@ -38,7 +38,7 @@ def build_workspace(spec: TrainingSpec, problem: Problem, lane_count: int = LANE
     )
 
 
-def build_blocks(problem: Problem, layout: Layout, lane_count: int = LANES) -> Blocks:
+def build_blocks(problem: Problem, layout: LaneLayout, lane_count: int = LANES) -> Blocks:
     train, validation = problem.train, problem.validation
     width = TILE if layout == "rows" else TILE // lane_count
     parts = [rows.to_blocks(width) for rows in (train, validation) if rows is not None]

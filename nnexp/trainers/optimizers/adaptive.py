@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from nnexp.data.problem import DatasetInfo
-from nnexp.trainers.iterative import BuiltInUpdateRule
 from nnexp.trainers.kernels.rules import ADAM, RPROP, BuiltInRule
+from nnexp.trainers.optimizers.update_rule import BuiltInUpdateRule
 from nnexp.trainers.search_space import SearchSpace
 
 

@@ -12,7 +12,7 @@ from nnexp.network import Array
 from nnexp.trainers import workspace
 from nnexp.trainers.kernels import gradients
 from nnexp.trainers.objective import build_objective
-from nnexp.trainers.spec import Layout, TrainingSpec
+from nnexp.trainers.spec import LaneLayout, TrainingSpec
 
 # Values that the runs trained together hold in one array, so that NumPy's temporaries stay in cache.
 MAX_BLAS_VALUE_COUNT, MAX_SIMD_VALUE_COUNT = 131_072, 16_000
@@ -20,7 +20,7 @@ MAX_ORDER_VALUE_COUNT = 10_000_000
 
 
 class SimdBackend:
-    def __init__(self, spec: TrainingSpec, problem: Problem, layout: Layout) -> None:
+    def __init__(self, spec: TrainingSpec, problem: Problem, layout: LaneLayout) -> None:
         self._work = workspace.build_workspace(spec, problem)
         self._blocks = workspace.build_blocks(problem, layout)
         self._batches = workspace.build_batches(problem, spec.batch_size) if spec.batch_size else None

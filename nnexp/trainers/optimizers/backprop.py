@@ -8,8 +8,9 @@ from pydantic import Field
 
 from nnexp.data.problem import DatasetInfo
 from nnexp.network import Array
-from nnexp.trainers.iterative import BuiltInUpdateRule, get_file_defaults
+from nnexp.trainers.iterative import get_file_defaults
 from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
+from nnexp.trainers.optimizers.update_rule import BuiltInUpdateRule
 from nnexp.trainers.search_space import SearchSpace
 from nnexp.trainers.spec import TrainingSpec
 

@@ -9,6 +9,8 @@ import numpy as np
 from nnexp.data.problem import Rows
 from nnexp.network import Array, Network
 from nnexp.trainers.objective import Objective
+from nnexp.trainers.schedules import get_step_scale
+from nnexp.trainers.spec import TrainingSpec
 
 RNG_STREAM = 2  # separates `rng` from other generators that the seed starts
 
@@ -44,11 +46,11 @@ class StepContext:
     `step_index` counts the updates from 0. `layer_slices` has a slice of the flat weights for each layer.
     """
 
-    def __init__(self, objective: Objective, rows: Rows, seed: int, max_epochs: int) -> None:
+    def __init__(self, objective: Objective, rows: Rows, seed: int, spec: TrainingSpec) -> None:
         self.layer_slices, self.step_index = get_layer_slices(objective.network), -1
         self._objective, self._rows, self._seed = objective, rows, seed
-        self._remaining_row_count = max_epochs * len(rows)
-        self._max_epochs = max_epochs
+        self._remaining_row_count = spec.max_epochs * len(rows)
+        self._max_epochs, self._schedule = spec.max_epochs, spec.schedule
         self._loss: float | None = None
 
     @cached_property
@@ -85,6 +87,8 @@ class StepContext:
     def begin_step(self, weights: Array, batch: Array | None) -> None:
         """`batch` holds the indices of the mini-batch, or is None for all rows."""
         self.step_index += 1
+        completed_epoch_count = self._max_epochs + -self._remaining_row_count // len(self._rows)
+        self.step_scale = get_step_scale(self._schedule, min(completed_epoch_count, self._max_epochs))
         self._weights, self._batch = weights, slice(None) if batch is None else batch
         self._batch_row_count = len(self._rows if batch is None else batch)
         self._remaining_row_count -= self._batch_row_count

@@ -12,13 +12,13 @@ from nnexp.trainers.kernels.batches import shuffle_runs
 from nnexp.trainers.kernels.monitoring import record_runs
 from nnexp.trainers.monitor import Monitor
 from nnexp.trainers.optimizers.backends import BlasBackend, SimdBackend
-from nnexp.trainers.optimizers.steppers import Stepper
-from nnexp.trainers.spec import Layout, StepRule
+from nnexp.trainers.optimizers.steppers import Stepper, StepRule
+from nnexp.trainers.spec import LaneLayout
 
 PROGRESS_INTERVAL = 8  # epochs
 
 
-def train_runs(monitor: Monitor, rules: Sequence[StepRule], layout: Layout) -> None:
+def train_runs(monitor: Monitor, rules: Sequence[StepRule], layout: LaneLayout) -> None:
     """Train all runs of `monitor` to their end. `rules` has one rule for each cell."""
     spec, problem = monitor.spec, monitor.problem
     backend = BlasBackend(spec, problem) if layout == "blas" else SimdBackend(spec, problem, layout)
@@ -42,7 +42,9 @@ def _train_run_group(
     ]
     decays = np.repeat([float(s.spec.weight_decay) for s in steppers], [s.run_count for s in steppers])
     max_epochs, row_count = max(stepper.spec.max_epochs for stepper in steppers), len(problem.train)
-    epochs = np.zeros(len(runs), np.int64)
+    epochs, first_run = np.zeros(len(runs), np.int64), runs[0]
+    # A weight that starts at 0 does not count as pruned: a rule that steps by signs often returns it there.
+    is_prunable = parameters != 0 if records.has_validation and not rules[0].built_in else None
     for epoch in count():
         if epoch % PROGRESS_INTERVAL == 0:
             progress.report_progress(epoch / max(max_epochs, 1))
@@ -50,6 +52,8 @@ def _train_run_group(
         if steppers[0].contexts:
             epochs[:] = [context.count_epochs() for stepper in steppers for context in stepper.contexts]
         losses, gradient = backend.evaluate_runs(slopes.get_weights(spec, parameters), decays)
+        if is_prunable is not None and not parameters.all():
+            monitor.discard_denser_best(runs, (parameters == 0) & is_prunable[runs - first_run])
         if ended_count := record_runs(records, runs, epochs, losses, parameters, False):
             if ended_count == len(runs):
                 return
@@ -59,18 +63,18 @@ def _train_run_group(
             )
             steppers = _filter_steppers(steppers, is_active)
         if not spec.batch_size:
-            parameters = _update_parameters(steppers, parameters, gradient, None)
+            parameters = _update_parameters(steppers, parameters, gradient, None, epoch)
             continue
         orders = np.zeros((len(runs), row_count), np.int32)
         shuffle_runs(orders, seeds, epoch)
         for start in range(0, row_count, spec.batch_size):
             stop, weights = min(start + spec.batch_size, row_count), slopes.get_weights(spec, parameters)
             gradient = backend.compute_batch_gradient(weights, decays, orders, start, stop)
-            parameters = _update_parameters(steppers, parameters, gradient, orders[:, start:stop])
+            parameters = _update_parameters(steppers, parameters, gradient, orders[:, start:stop], epoch)
 
 
 def _update_parameters(
-    steppers: list[Stepper], parameters: Array, gradient: Array, batches: Array | None
+    steppers: list[Stepper], parameters: Array, gradient: Array, batches: Array | None, epoch: int
 ) -> Array:
     """Return a new array, since a rule may keep the old one in its state."""
     updated, stop = np.empty(parameters.shape), 0
@@ -78,7 +82,7 @@ def _update_parameters(
         rows = slice(stop, stop := stop + stepper.run_count)
         cell_parameters = parameters[rows]
         change = stepper.compute_change(
-            cell_parameters, gradient[rows], None if batches is None else batches[rows]
+            cell_parameters, gradient[rows], None if batches is None else batches[rows], epoch
         )
         np.add(cell_parameters, change, out=updated[rows])
     return updated

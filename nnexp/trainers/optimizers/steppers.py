@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,25 @@ import numpy as np
 from nnexp.data.problem import Problem
 from nnexp.network import Array
 from nnexp.trainers import slopes
+from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.objective import build_objective
 from nnexp.trainers.optimizers.context import EpochsExhausted, SharedContext, StepContext, get_layer_slices
-from nnexp.trainers.spec import StepRule, TrainingSpec
+from nnexp.trainers.schedules import CONSTANT_SCHEDULE, get_step_scale
+from nnexp.trainers.spec import TrainingSpec
 
 CHECKED_STEP_COUNT = 5  # `elementwise` is checked on these first steps, and then at each power of two
 FLUSH_INTERVAL = 256  # steps between two removals of subnormal numbers from a plugin's state
+
+
+@dataclass(frozen=True)
+class StepRule:
+    """An update rule: `step` has the signature of `UpdateRule.step`."""
+
+    name: str
+    step: Callable[..., Array]
+    elementwise: bool
+    has_context: bool
+    built_in: BuiltInRule | None = None  # the same rule, if the lane kernel can run it
 
 
 class Stepper:
@@ -23,23 +37,28 @@ class Stepper:
     def __init__(self, rule: StepRule, spec: TrainingSpec, problem: Problem, seeds: list[int]) -> None:
         self.rule, self.spec, self.run_count = rule, spec, len(seeds)
         self._step_index = 0
+        self._has_schedule = spec.schedule != CONSTANT_SCHEDULE
         self._states: list[dict[str, Any]] = [{} for _ in range(1 if rule.elementwise else len(seeds))]
         self.contexts: list[StepContext] = []
         if rule.has_context:
             self._layer_slices = get_layer_slices(spec.network)
             if not rule.elementwise:
                 objective = build_objective(spec, problem)
-                self.contexts = [
-                    StepContext(objective, problem.train, seed, spec.max_epochs) for seed in seeds
-                ]
+                self.contexts = [StepContext(objective, problem.train, seed, spec) for seed in seeds]
 
-    def compute_change(self, parameters: Array, gradient: Array, batches: Array | None) -> Array:
+    def compute_change(self, parameters: Array, gradient: Array, batches: Array | None, epoch: int) -> Array:
         """Return the change to `parameters`. `batches` holds each run's row indices, or is None for all."""
         if (slope_learning_rate := self.spec.slope_learning_rate) is None:
-            return self._compute_weight_change(parameters, gradient, batches)
-        gradient, slope_gradient = slopes.split_gradient(self.spec.network, parameters, gradient)
-        change = self._compute_weight_change(parameters[:, : self.spec.network.size], gradient, batches)
-        return np.concatenate([change, -slope_learning_rate * slope_gradient], axis=1)
+            change = self._compute_weight_change(parameters, gradient, batches)
+        else:
+            gradient, slope_gradient = slopes.split_gradient(self.spec.network, parameters, gradient)
+            change = self._compute_weight_change(parameters[:, : self.spec.network.size], gradient, batches)
+            change = np.concatenate([change, -slope_learning_rate * slope_gradient], axis=1)
+        if not self._has_schedule:
+            return change
+        if self.contexts:  # each of these runs counts its own epochs
+            return change * np.array([[context.step_scale] for context in self.contexts])
+        return change * get_step_scale(self.spec.schedule, epoch)
 
     def filter_runs(self, is_active: Array) -> None:
         if self.rule.elementwise:
@@ -80,7 +99,7 @@ class Stepper:
             change = self._validate_change(self.rule.step(weights, gradient, state, context), weights)
         except EpochsExhausted:
             return 0.0
-        return change if context.accept_step(change) else 0.0
+        return change if context.accept_step(change * context.step_scale) else 0.0
 
     def _step_with_check(self, weights: Array, gradient: Array, context: tuple[SharedContext, ...]) -> Array:
         """Step all runs at once. Raise unless the first and the last get the same change in isolation."""

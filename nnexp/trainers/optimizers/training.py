@@ -8,16 +8,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
-
-from nnexp.data.problem import DatasetInfo, Problem, Rows
-from nnexp.network import Network
+from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.trainers import progress
 from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
+from nnexp.trainers.kernels.tracing import trace_activation
 from nnexp.trainers.method import CostEstimate, Fits
-from nnexp.trainers.monitor import MAX_SNAPSHOT_WEIGHT_COUNT, Monitor
+from nnexp.trainers.monitor import MAX_SNAPSHOT_WEIGHT_COUNT, Monitor, build_warmup_cell
 from nnexp.trainers.optimizers.context import SingleRunRequired
-from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE, CellRuns, Layout, StepRule, TrainingSpec
+from nnexp.trainers.optimizers.steppers import StepRule
+from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE, CellRuns, LaneLayout, TrainingSpec
 from nnexp.trainers.stopping import CURVE_POINT_COUNT
 
 # Past these, a weight and a gradient for each lane leave the CPU's cache.
@@ -26,14 +25,16 @@ MAX_RUN_LAYOUT_WEIGHT_COUNT, MAX_ROW_LAYOUT_WEIGHT_COUNT = 1_000, 6_000
 MIN_ROW_LAYOUT_ROW_COUNT, MIN_ROW_LAYOUT_BATCH_SIZE = 1_000, 64
 
 
-def choose_layout(spec: TrainingSpec, row_count: int) -> Layout:
+def choose_layout(spec: TrainingSpec, row_count: int) -> LaneLayout:
+    if (activation := spec.network.plugin_activation) and not trace_activation(activation):
+        return "blas"  # the kernels would call into Python for every few rows
     has_large_batches = (spec.batch_size or row_count) >= MIN_ROW_LAYOUT_BATCH_SIZE
     if spec.network.size <= MAX_RUN_LAYOUT_WEIGHT_COUNT:
         return "rows" if has_large_batches and row_count >= MIN_ROW_LAYOUT_ROW_COUNT else "runs"
     return "rows" if has_large_batches and spec.network.size <= MAX_ROW_LAYOUT_WEIGHT_COUNT else "blas"
 
 
-def train_cells(problem: Problem, cells: Sequence[tuple[CellRuns, StepRule, Layout]]) -> list[Fits]:
+def train_cells(problem: Problem, cells: Sequence[tuple[CellRuns, StepRule, LaneLayout]]) -> list[Fits]:
     """Train `cells`, whose rules are of one method."""
     groups = defaultdict(list)
     for index, (cell, _, layout) in enumerate(cells):
@@ -51,11 +52,10 @@ def train_cells(problem: Problem, cells: Sequence[tuple[CellRuns, StepRule, Layo
     return [fits[index] for index in range(len(cells))]
 
 
-def _train_group(problem: Problem, cells: list[CellRuns], rules: list[StepRule], layout: Layout) -> Monitor:
-    from nnexp.trainers.optimizers import (
-        numpy_driver,  # these import Numba
-        simd_driver,  # these import Numba
-    )
+def _train_group(
+    problem: Problem, cells: list[CellRuns], rules: list[StepRule], layout: LaneLayout
+) -> Monitor:
+    from nnexp.trainers.optimizers import numpy_driver, simd_driver  # these import Numba
 
     monitor = Monitor(problem, cells)
     built_in_rules = [rule.built_in for rule in rules if rule.built_in]
@@ -66,7 +66,7 @@ def _train_group(problem: Problem, cells: list[CellRuns], rules: list[StepRule],
     return monitor
 
 
-def estimate_cost(spec: TrainingSpec, rule: StepRule, layout: Layout, shape: DatasetInfo) -> CostEstimate:
+def estimate_cost(spec: TrainingSpec, rule: StepRule, layout: LaneLayout, shape: DatasetInfo) -> CostEstimate:
     network, row_count = spec.network, shape.row_count
     update_count = -(-row_count // (spec.batch_size or row_count))
     row_seconds = 1e-10 * network.size
@@ -85,26 +85,17 @@ def estimate_cost(spec: TrainingSpec, rule: StepRule, layout: Layout, shape: Dat
     return CostEstimate(spec.max_epochs * epoch_seconds + snapshot_seconds, parallel_run_count)
 
 
-def load_kernels(spec: TrainingSpec, rule: StepRule, layout: Layout) -> None:
+def load_kernels(spec: TrainingSpec, rule: StepRule, layout: LaneLayout) -> None:
     """Load or compile the kernels that this cell calls, and no others."""
+    from nnexp.trainers.kernels.activation_compiler import compile_activation  # imports Numba
+
+    compile_activation(spec.network)
     _train_warmup_problem(layout, min(spec.batch_size, MAX_SMALL_BATCH_SIZE + 1), rule.built_in is not None)
 
 
 @cache
-def load_monitor_kernel() -> None:
-    problem, cell = _build_warmup_cell(0)
-    Monitor(problem, [cell]).stop_run(0, 0, np.zeros(2), 0.0)
-
-
-@cache
-def _train_warmup_problem(layout: Layout, batch_size: int, is_built_in: bool) -> None:
-    problem, cell = _build_warmup_cell(batch_size)
+def _train_warmup_problem(layout: LaneLayout, batch_size: int, is_built_in: bool) -> None:
+    problem, cell = build_warmup_cell(batch_size)
     built_in = BuiltInRule(MOMENTUM, (0.0, 0.0, 0.0, 0.0, 0.0)) if is_built_in else None
     rule = StepRule("identity", lambda weights, gradient, state: gradient, False, False, built_in)
     _train_group(problem, [cell], [rule], layout)
-
-
-def _build_warmup_cell(batch_size: int) -> tuple[Problem, CellRuns]:
-    problem = Problem(DatasetInfo(1, 1, 8, False, False), Rows(np.ones((2, 8)), np.ones((1, 8))), None)
-    spec = TrainingSpec(Network((1, 1), "tanh", "linear"), False, False, 0.0, "sse", 0.0, 1, 1, 0, batch_size)
-    return problem, CellRuns(spec, range(1), np.zeros((1, 2)))
