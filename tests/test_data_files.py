@@ -10,20 +10,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import format_csv, make_plant_table
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from table_loading import format_columns, get_input, load_content, save_workbook
 
 from nnexp import InputError
-from nnexp.data import readers
-from nnexp.data.readers.header import LayoutHints
-from nnexp.data.readers.large_csv import ArrowCells
-from nnexp.data.spec import ReadOptions
+from nnexp.data.number_parsing import parse_number_candidates
+from nnexp.data.readers import csv_parser
+from nnexp.data.readers.arrow_strings import build_strings, parse_floats
 
 TABLE = make_plant_table(60)
 CLEAN = format_csv(TABLE)
 VALUES = np.random.default_rng(0).uniform(1, 9, (40, 3)).round(2)
 
 
-def map_cells(function, rows=slice(1, None)):
+def map_fields(function, rows=slice(1, None)):
     table = [list(row) for row in TABLE]
     table[rows] = [list(map(function, row)) for row in table[rows]]
     return table
@@ -35,9 +36,9 @@ def format_arff(table):
     return f"% plants\n@relation plants\n{header}@data\n" + format_csv(table[1:])
 
 
-FILLED = map_cells(lambda cell: cell or "?")
+FILLED = map_fields(lambda field: field or "?")
 SAVED = {
-    "semicolons.csv": format_csv(map_cells(lambda cell: cell.replace(".", ",")), ";"),
+    "semicolons.csv": format_csv(map_fields(lambda field: field.replace(".", ",")), ";"),
     "tabs.tsv": format_csv(TABLE, "\t"),
     "bom.csv": ("\ufeff" + CLEAN).replace("\n", "\r\n"),
     "windows.csv": CLEAN.encode("cp1252"),
@@ -48,10 +49,13 @@ SAVED = {
     "comments.csv": "# one, two, three, four, five, six, seven\n" + CLEAN + "# end\n",
     "sep.csv": "sep=:\n" + format_csv(TABLE, ":"),
     "blank rows.csv": CLEAN.replace("\n", "\n,,,,,,\n\n"),
-    "spaces.csv": format_csv(map_cells(lambda cell: f" {cell or '?'} ", slice(None))),
+    "trailing commas.csv": CLEAN.replace("5\n", "5,,\n"),
+    "old mac.csv": CLEAN.replace("\n", "\r"),
+    "aligned.txt": "".join("".join(f"{field:>8}" for field in row) + " \n" for row in FILLED),
+    "spaces.csv": format_csv(map_fields(lambda field: f" {field or '?'} ", slice(None))),
     "quoted after spaces.csv": CLEAN.replace(",clay", ', "clay"'),
-    "capitals.csv": format_csv(map_cells(str.upper, slice(0, 1))),
-    "some capitals.csv": format_csv(map_cells(str.title, slice(3, 9))),
+    "capitals.csv": format_csv(map_fields(str.upper, slice(0, 1))),
+    "some capitals.csv": format_csv(map_fields(str.title, slice(3, 9))),
     "reordered.csv": format_csv([row[::-1] for row in TABLE]),
     "write.table.txt": format_csv([TABLE[0], *([f"r{row[0]}", *row] for row in FILLED[1:])], " "),
     "compressed.csv.gz": gzip.compress(CLEAN.encode()),
@@ -61,48 +65,76 @@ SAVED = {
     ),
     "weka.arff": format_arff(FILLED),
 } | {
-    f"marker {index}.csv": format_csv(map_cells(lambda cell, marker=marker: cell or marker))
+    f"marker {index}.csv": format_csv(map_fields(lambda field, marker=marker: field or marker))
     for index, marker in enumerate(["NA", "None", ".", "-999", "#SPILL!", "#NULL!", "#NV", "#GETTING_DATA"])
 }
 
 
-@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("name", SAVED)
-def test_a_file_as_people_save_it_is_the_same_data(tmp_path, monkeypatch, name, is_large):
+def test_a_file_as_people_save_it_is_the_same_data(tmp_path, name):
     clean = load_content(tmp_path, CLEAN)
     assert clean.inputs[0].values.tolist() == [float(row[1]) for row in TABLE[1:]]
-    if is_large:
-        monkeypatch.setattr(readers, "MIN_LARGE_FILE_BYTES", 1_500)
     assert load_content(tmp_path, SAVED[name], name).digest == clean.digest
 
 
-def test_a_large_file_is_read_by_arrow_and_errors_have_their_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "MIN_LARGE_FILE_BYTES", 1_000)
-    codes = ["12"] * 299 + ["012"]
-    text = "Title\n\n" + format_columns(row_count=300, x=["1.5", "", "2.25"], code=codes)
-    dataset = load_content(tmp_path, text)
-    assert get_input(dataset, "code").levels == ["012", "12"]
-    np.testing.assert_array_equal(get_input(dataset, "x").values[-3:], [1.5, np.nan, 2.25])
-    assert isinstance(
-        readers.read_sheet(tmp_path / "data.csv", ReadOptions(), LayoutHints()).columns[0], ArrowCells
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("tall,1,1,a", "'tall' in column 'x'"),
+        ("1,1", "this row has 2 fields"),
+        ("1,1,1,a,b", "this row has 5 fields"),
+        ('1,1,1,"a\n1', "a quoted field must end"),
+        ('"1.5"2,1,1,a', "a quoted field must end"),
+    ],
+)
+@pytest.mark.parametrize("row_count", [30, 3_000])
+def test_an_error_has_its_line_at_any_size(tmp_path, monkeypatch, row_count, row, message):
+    monkeypatch.setattr(csv_parser, "BLOCK_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr(csv_parser, "MIN_BLOCK_BYTES", 4_000)
+    text = "Title\n\n" + format_columns(row_count=row_count, x=["1.5", "", "2.25"], c=["p\nq", "r"])
+    np.testing.assert_array_equal(
+        get_input(load_content(tmp_path, text), "x").values[-3:], [1.5, np.nan, 2.25]
     )
-    for row, message in [
-        ("tall,1,1,a", ":305: 'tall'"),
-        ("1,1", ":305: this row has 2"),
-        ('1,1,1,"a\n1', ":305"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            load_content(tmp_path, f"{text}\n{row}\n")
+    with pytest.raises(InputError, match=f"data.csv:{text.count('\n') + 2}: {message}"):
+        load_content(tmp_path, f"{text}\n{row}\n")
 
 
-def test_a_small_file_imports_neither_pandas_nor_arrow(tmp_path):
+@given(st.lists(st.lists(st.text('a1 ,;"\né', max_size=4), min_size=2, max_size=4), min_size=1, max_size=6))
+def test_the_parser_inverts_the_standard_csv_writer(rows):
+    content = format_csv(rows).encode()
+    csv_parser.check_quotes("data.csv", content, ",")
+    assert [row for _, row in csv_parser.parse_grid(content, ",")] == rows
+
+
+@given(st.text("019.,+-eE ", min_size=1, max_size=6), st.sampled_from(".,"))
+@settings(max_examples=300)
+def test_bulk_parsing_agrees_with_the_number_grammar(text, mark):
+    values = parse_floats(build_strings([text]), mark)
+    if values is not None and not np.isnan(values[0]):
+        assert values[0] == parse_number_candidates(text)[mark]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers")
+def test_reading_a_file_starts_no_thread_and_does_not_import_pandas(tmp_path):
     (tmp_path / "d.csv").write_text(CLEAN, encoding="utf-8")
     code = (
-        "import sys, pathlib; from nnexp.data import loading, spec;"
+        "import os, sys, pathlib; from nnexp.data import loading, spec;"
+        "tasks = os.listdir('/proc/self/task');"
         "loading.load_file(spec.DataSpec(path='d.csv', target=['kind']), pathlib.Path(sys.argv[1]));"
-        "print({'pandas', 'pyarrow'} & set(sys.modules))"
+        "print('pandas' in sys.modules, os.listdir('/proc/self/task') == tasks)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "set()\n"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "False True\n"
+
+
+@pytest.mark.parametrize("name", ["long.csv.gz", "wide.csv.gz", "sparse.arff"])
+def test_a_small_file_that_expands_past_the_limits_is_refused_early(tmp_path, name):
+    if name == "sparse.arff":
+        content = "".join(f"@attribute a{i} real\n" for i in range(10_001)) + "@data\n" + "{}\n" * 20_000
+    else:  # the damaged end is never reached
+        row = b"1," * (1 if name == "long.csv.gz" else 999) + b"1\n"
+        content = gzip.compress(row * (4_000_000 // len(row))) * 150 + b"damaged"
+    with pytest.raises(InputError, match="past the limit of 20,000,000 rows or 200,000,000 values"):
+        load_content(tmp_path, content, name)
 
 
 @pytest.mark.parametrize("separator", [",", " "])
@@ -156,7 +188,7 @@ def test_a_header_of_text_may_share_a_name_with_a_level(tmp_path):
     ("content", "message"),
     [
         (CLEAN.replace(TABLE[9][1], "tall", 1), r"data.csv:\d+: 'tall' in column 'height' is not a number"),
-        (format_csv([*TABLE[:5], TABLE[5][:3], *TABLE[6:]]), "data.csv:6: this row has 3 cells"),
+        (format_csv([*TABLE[:5], TABLE[5][:3], *TABLE[6:]]), "data.csv:6: this row has 3 fields"),
         (CLEAN.replace("kind", "kinds"), "Did you mean 'kinds'"),
         (CLEAN.replace("noise", "height"), "2 columns are called 'height'"),
         (CLEAN + CLEAN, "data.csv:62: this row repeats the header"),
@@ -200,8 +232,8 @@ def test_a_workbook_skips_hidden_sheets_and_fills_merged_cells(tmp_path):
             hidden.append([1, 2, 3])
         hidden.sheet_state = "hidden"
         book.active = 1
-        for cells in ("A1:D1", "A3:A5", "A6:A8", "B3:C3"):
-            book["Sheet"].merge_cells(cells)
+        for fields in ("A1:D1", "A3:A5", "A6:A8", "B3:C3"):
+            book["Sheet"].merge_cells(fields)
 
     rows = [
         ["Title"],
@@ -264,8 +296,8 @@ def test_arff_is_read_as_weka_specifies(tmp_path):
     levels, numbers, days = dataset.inputs
     np.testing.assert_array_equal(numbers.values, [0.75, -999, np.nan, 2, 3, 4, 5, 0])
     assert days.values[:2].tolist() == [1.5, 2]
-    cells = [levels.levels[index] if index >= 0 else None for index in levels.values]
-    assert cells == ["Low", "low", "5%", "it's", "NA", "?", None, "Low"]
+    fields = [levels.levels[index] if index >= 0 else None for index in levels.values]
+    assert fields == ["Low", "low", "5%", "it's", "NA", "?", None, "Low"]
     assert dataset.targets[0].levels == ["+", "-"]
 
 

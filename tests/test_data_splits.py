@@ -10,8 +10,8 @@ from table_loading import format_columns, load_content
 from nnexp import InputError, bundled
 from nnexp.data.catalog import TABLES
 from nnexp.data.columns import NumericColumn
-from nnexp.data.dataset import compute_strata
 from nnexp.data.loading import load_named
+from nnexp.data.splitting.splits import compute_strata
 
 
 def load_arrays(directory, inputs, target, **options):
@@ -183,12 +183,12 @@ def test_time_tests_the_latest_rows_and_chains_folds_forward(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"),
+    ("fields", "message"),
     [([1, 2, ""], "data.csv:4: the time 't' is missing"), ("pq", "neither dates nor"), ([5], "too few")],
 )
-def test_an_unusable_time_is_refused(tmp_path, cells, message):
+def test_an_unusable_time_is_refused(tmp_path, fields, message):
     with pytest.raises(InputError, match=message):
-        load_content(tmp_path, format_columns(t=cells), time="t")
+        load_content(tmp_path, format_columns(t=fields), time="t")
 
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=250))

@@ -26,7 +26,7 @@ def read_new_records(directory, dataset, text, **options):
 
 
 @pytest.mark.parametrize(
-    ("separator", "cells", "other"),
+    ("separator", "fields", "other"),
     [
         (",", ["1.500", "959"], ["1", "2"]),
         (",", ["1.500", "959"], ["0.25", "2"]),
@@ -35,8 +35,8 @@ def read_new_records(directory, dataset, text, **options):
         (";", ["1,500", "2,250"], ["1", "2"]),
     ],
 )
-def test_a_number_that_could_be_two_asks_for_the_decimal_option(tmp_path, separator, cells, other):
-    text = format_columns(separator, x=cells, z=other)
+def test_a_number_that_could_be_two_asks_for_the_decimal_option(tmp_path, separator, fields, other):
+    text = format_columns(separator, x=fields, z=other)
     with pytest.raises(InputError, match=r"data.csv:2: .* could be 1.5 or 1500. Set the decimal option"):
         load_content(tmp_path, text)
     values = {get_input(load_content(tmp_path, text, decimal=mark), "x").values[0] for mark in ".,"}
@@ -44,7 +44,7 @@ def test_a_number_that_could_be_two_asks_for_the_decimal_option(tmp_path, separa
 
 
 @pytest.mark.parametrize(
-    ("cells", "other", "expected"),
+    ("fields", "other", "expected"),
     [
         (["1.500", "959"], ["0,25", "2"], 1500),
         (["1.500", "0.959", "959"], ["1", "2"], 1.5),
@@ -54,14 +54,14 @@ def test_a_number_that_could_be_two_asks_for_the_decimal_option(tmp_path, separa
         (["1.500", "1.234.567"], ["1", "2"], 1500),
     ],
 )
-def test_a_table_that_shows_its_decimal_mark_is_not_questioned(tmp_path, cells, other, expected):
-    assert get_input(load_content(tmp_path, format_columns(x=cells, z=other)), "x").values[0] == expected
+def test_a_table_that_shows_its_decimal_mark_is_not_questioned(tmp_path, fields, other, expected):
+    assert get_input(load_content(tmp_path, format_columns(x=fields, z=other)), "x").values[0] == expected
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=8), st.sampled_from([".,", ",.", ", ", ".'"]))
 def test_formatted_amounts_read_back_as_their_values(tmp_path_factory, values, marks):
-    cells = [f"{value:,.2f}".translate(str.maketrans(".,", marks)) for value in values]
-    text = format_columns(";", 16, x=cells, z="12")
+    fields = [f"{value:,.2f}".translate(str.maketrans(".,", marks)) for value in values]
+    text = format_columns(";", 16, x=fields, z="12")
     dataset = load_content(tmp_path_factory.mktemp("amounts"), text, keep=["x"], missing_values=[])
     assert get_input(dataset, "x").values[: len(values)] == pytest.approx(values, abs=0.006, rel=1e-6)
 
@@ -83,9 +83,9 @@ def test_new_records_use_the_stored_decimal_mark(tmp_path):
 )
 def test_numbers_in_another_notation_never_become_categories(tmp_path, form, distinct_count):
     values = [index // 2 % distinct_count + 0.5 for index in range(60)]
-    cells = [form.format(value) if index % 2 else value for index, value in enumerate(values)]
+    fields = [form.format(value) if index % 2 else value for index, value in enumerate(values)]
     with pytest.raises(InputError, match=r"data.csv:3: '.*0\.5.*' in column 'x' is not a number"):
-        load_content(tmp_path, format_columns(x=cells))
+        load_content(tmp_path, format_columns(x=fields))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_codes_keep_their_spelling_as_levels_and_classes(tmp_path, levels):
 
 
 @pytest.mark.parametrize(
-    ("cells", "options", "expected"),
+    ("fields", "options", "expected"),
     [
         (["1", "1.0", "2"], {}, ["1", "2"]),
         (["None", "1", "2"], {}, ["1", "2", "None"]),
@@ -122,8 +122,8 @@ def test_codes_keep_their_spelling_as_levels_and_classes(tmp_path, levels):
         (["EU", "AS", "NA"], {"missing_values": {"kind": ["NA"]}}, ["AS", "EU"]),
     ],
 )
-def test_the_classes_of_a_target(tmp_path, cells, options, expected):
-    assert load_content(tmp_path, format_columns(kind=cells), **options).targets[0].levels == expected
+def test_the_classes_of_a_target(tmp_path, fields, options, expected):
+    assert load_content(tmp_path, format_columns(kind=fields), **options).targets[0].levels == expected
 
 
 def test_numeric_overrides_leading_zeros(tmp_path):
@@ -153,8 +153,8 @@ def test_a_marker_that_may_be_a_class_or_level_is_reported(tmp_path):
     ],
 )
 def test_a_frequent_marker_among_numbers_is_missing_here_and_for_the_model(tmp_path, marker, options):
-    cells = [cell for amount in AMOUNTS for cell in (amount, marker, marker)]
-    dataset = load_content(tmp_path, format_columns(row_count=57, x=cells), **options)
+    fields = [field for amount in AMOUNTS for field in (amount, marker, marker)]
+    dataset = load_content(tmp_path, format_columns(row_count=57, x=fields), **options)
     assert get_input(dataset, "x").missing.tolist() == [False, True, True] * 19
     assert dataset.info.input_count == 3
     values = read_new_records(tmp_path, dataset, f"x,z\n{marker},1\n2,1\n").read_numbers("x")
@@ -162,7 +162,7 @@ def test_a_frequent_marker_among_numbers_is_missing_here_and_for_the_model(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("cells", "options"),
+    ("fields", "options"),
     [
         ([*AMOUNTS, "-999"], {"missing_values": {"x": []}}),
         (["120", "450", "999"], {}),
@@ -171,8 +171,8 @@ def test_a_frequent_marker_among_numbers_is_missing_here_and_for_the_model(tmp_p
         (["95", "96", "97", "98", "99"], {}),
     ],
 )
-def test_a_plausible_or_declared_value_is_no_sentinel(tmp_path, cells, options):
-    dataset = load_content(tmp_path, format_columns(x=cells), **options)
+def test_a_plausible_or_declared_value_is_no_sentinel(tmp_path, fields, options):
+    dataset = load_content(tmp_path, format_columns(x=fields), **options)
     assert not get_input(dataset, "x").missing.any() and not list(dataset.get_warnings())
 
 
@@ -184,7 +184,7 @@ def test_one_sentinel_does_not_hide_another(tmp_path, markers):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"),
+    ("fields", "message"),
     [
         (AMOUNTS + ["absent"] * 41, "'absent' in column 'x' is not a number.*missing_values"),
         (["1", "1e200"], r"data.csv:3: '1e200' in column 'x' is too large: the limit .* is 1e\+100"),
@@ -195,13 +195,13 @@ def test_one_sentinel_does_not_hide_another(tmp_path, markers):
         (["2024-02-30", "2024-01-01"], "'2024-02-30' in column 'x' is not a valid date"),
     ],
 )
-def test_an_unusable_column_is_refused_even_under_keep(tmp_path, cells, message):
+def test_an_unusable_column_is_refused_even_under_keep(tmp_path, fields, message):
     with pytest.raises(InputError, match=message):
-        load_content(tmp_path, format_columns(row_count=max(60, len(cells)), x=cells), keep=["x"])
+        load_content(tmp_path, format_columns(row_count=max(60, len(fields)), x=fields), keep=["x"])
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "reason"),
+    ("name", "fields", "reason"),
     [
         ("", SHUFFLED, "row index"),
         ("", [0, 1, 2], "row index"),
@@ -235,8 +235,8 @@ def test_an_unusable_column_is_refused_even_under_keep(tmp_path, cells, message)
         ("subject", ["art", "law", "maths", "music"], None),
     ],
 )
-def test_which_first_columns_are_left_out(tmp_path, name, cells, reason):
-    dataset = load_content(tmp_path, format_columns(**{name: cells}))
+def test_which_first_columns_are_left_out(tmp_path, name, fields, reason):
+    dataset = load_content(tmp_path, format_columns(**{name: fields}))
     assert list(dataset.inferences.dropped_columns.values()) == ([reason] if reason else [])
     assert len(dataset.inputs) == (1 if reason else 2)
 

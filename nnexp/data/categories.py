@@ -1,4 +1,4 @@
-"""Reads cells as levels of a category, for training and under the levels of a model."""
+"""Reads fields as levels of a category, for training and under the levels of a model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import numpy as np
 from nnexp import limits
 from nnexp.data.columns import MISSING, UNSEEN, CategoricalColumn, Column
 from nnexp.data.missing_values import is_missing
-from nnexp.data.readers.raw_columns import Cells
+from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.schema import ColumnSchema
 from nnexp.data.text_normalization import get_natural_sort_key, normalize_display_text, normalize_level
 from nnexp.errors import InputError
@@ -25,16 +25,16 @@ class LevelMatch:
     unseen: list[str]
 
 
-def read_categories(name: str, cells: Cells, schema: ColumnSchema) -> CategoricalColumn:
-    """Return `cells` as levels. Spellings of one word are one level, named by the most frequent one."""
-    texts, codes = cells.dictionary
+def read_categories(name: str, raw: RawColumn, schema: ColumnSchema) -> CategoricalColumn:
+    """Return `raw` as levels. Spellings of one word are one level, named by the most frequent one."""
+    texts, codes = raw.dictionary
     if len(texts) > MAX_MERGED_TEXT_COUNT:
         markers = schema.missing_values
         is_absent = np.array(
             [(len(text) < 5 or bool(markers)) and is_missing(text, markers) for text in texts]
         )
         return CategoricalColumn(name, np.where(is_absent[codes], MISSING, codes), texts, {})
-    counts = cells.count_texts()
+    counts = raw.count_texts()
     keys = {text: normalize_level(text) for text in texts if not is_missing(text, schema.missing_values)}
     totals: Counter[str] = Counter()
     for text, key in keys.items():
@@ -62,8 +62,8 @@ def check_level_count(file: str, column: Column) -> None:
         )
 
 
-def match_levels(cells: Cells, spellings: Mapping[str, int], schema: ColumnSchema | None) -> LevelMatch:
-    """Look up `cells` in a model's `spellings`. `schema` is None in format 1, where 011 matches 11."""
+def match_levels(raw: RawColumn, spellings: Mapping[str, int], schema: ColumnSchema | None) -> LevelMatch:
+    """Look up `raw` in a model's `spellings`. `schema` is None in format 1, where 011 matches 11."""
 
     def get_key(text: str) -> str:
         key = normalize_level(text)
@@ -80,7 +80,7 @@ def match_levels(cells: Cells, spellings: Mapping[str, int], schema: ColumnSchem
             return MISSING
         return inexact.get(get_key(text), MISSING if is_missing(text) else UNSEEN)
 
-    texts, codes = cells.dictionary
+    texts, codes = raw.dictionary
     indices = list(map(find_level, texts))
     unseen = [normalize_display_text(t) for t, index in zip(texts, indices, strict=True) if index == UNSEEN]
     return LevelMatch(np.array(indices, int)[codes], unseen)

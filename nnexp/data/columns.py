@@ -1,4 +1,4 @@
-"""Typed columns: what a table's cells become, and what encoders are fitted to."""
+"""Typed columns: what a table's fields become, and what encoders are fitted to."""
 
 from dataclasses import dataclass
 

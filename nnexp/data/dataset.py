@@ -24,11 +24,11 @@ from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.data.schema import Schema
 from nnexp.data.spec import DataSpec
 from nnexp.data.splitting import splits
+from nnexp.data.splitting.splits import TEST, TRAIN, VALIDATION
 from nnexp.data.text_normalization import normalize_column_name
 from nnexp.errors import InputError
 from nnexp.network import Array
 
-TRAIN, VALIDATION, TEST = range(3)
 VERSION = 1  # of splitting and encoding: part of every data set's hash
 
 
@@ -152,7 +152,7 @@ class Dataset:
         else:
             is_held_out = splits.select_holdout_rows(
                 train if self.groups is None else self.groups[train],
-                compute_strata(self.targets, self.groups if self.has_hashed_groups else None)[train],
+                splits.compute_strata(self.targets, self.groups if self.has_hashed_groups else None)[train],
                 validation_fraction,
                 (self.split_seed, 1, fold),
             )
@@ -230,34 +230,3 @@ class Dataset:
         if not self.regression and output_count <= 2 and not self.output_per_class:
             output_count = 1
         return DatasetInfo(input_count, output_count, row_count, self.regression, self.generated, len(inputs))
-
-
-def compute_strata(targets: list[Column], groups: Array | None = None) -> Array:
-    """Return each row's class index or, for a regression, its quantile bin of the first target.
-
-    With `groups`, the rows of a group share a stratum: that of its rarest class, or of its mean.
-    """
-    values = targets[0].values
-    indices = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    group_count = int(indices.max()) + 1
-    if isinstance(targets[0], CategoricalColumn):
-        if groups is None:
-            return values
-        class_ranks = np.bincount(values).argsort(kind="stable").argsort()
-        strata = np.full(group_count, len(class_ranks))
-        np.minimum.at(strata, indices, class_ranks[values])
-        # Each stratum keeps a group for training, so too many strata would leave none to hold out.
-        return strata[indices] * (group_count >= 4 * len(class_ranks))
-    means = values if groups is None else np.bincount(indices, values) / np.bincount(indices)
-    return _assign_quantile_bins(means, min(10, 1 + group_count // 20))[indices]
-
-
-def _assign_quantile_bins(values: Array, bin_count: int) -> Array:
-    """Return rank * bin_count // len(values), with ties ranked by position, without a slow stable sort."""
-    bins, sorted_values = np.zeros(len(values), np.int8), np.sort(values)
-    for index in range(1, bin_count):
-        rank = -(-index * len(values) // bin_count)
-        edge = sorted_values[rank]
-        bins += values > edge
-        bins[np.flatnonzero(values == edge)[rank - np.searchsorted(sorted_values, edge) :]] += 1
-    return bins

@@ -6,7 +6,8 @@ import numpy as np
 
 from nnexp import limits
 from nnexp.data.columns import CategoricalColumn, Column, NumericColumn
-from nnexp.data.dataset import TEST, TRAIN, VALIDATION, Dataset
+from nnexp.data.dataset import Dataset
+from nnexp.data.splitting.splits import TEST, TRAIN, VALIDATION
 from nnexp.errors import InputError
 from nnexp.network import Array
 

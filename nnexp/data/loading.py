@@ -10,13 +10,13 @@ from nnexp import bundled
 from nnexp.data import generated
 from nnexp.data.catalog import BUNDLED, TABLES
 from nnexp.data.columns import CategoricalColumn, Column
-from nnexp.data.dataset import TEST, TRAIN, Dataset, Inferences
+from nnexp.data.dataset import Dataset, Inferences
 from nnexp.data.inference import roles
 from nnexp.data.inference.column_selection import ColumnSelector, SelectedColumns, resolve_column_options
 from nnexp.data.inference.type_inference import find_markers_in_use, has_merged_markers
-from nnexp.data.readers import read_sheet, strip_compression_suffix
-from nnexp.data.readers.header import LayoutHints
-from nnexp.data.readers.raw_table import RawTable, concatenate_sheets, get_matching_cells, reject_totals_row
+from nnexp.data.readers import read_table, strip_compression_suffix
+from nnexp.data.readers.header import HeaderHints
+from nnexp.data.readers.raw_table import RawTable, concatenate_tables, get_matching_column, reject_totals_row
 from nnexp.data.schema import Schema
 from nnexp.data.spec import PARSING_OPTIONS, SPLITS, DataSpec
 from nnexp.data.splitting.partitioning import (
@@ -24,6 +24,7 @@ from nnexp.data.splitting.partitioning import (
     find_row_structure,
     read_split_assignments,
 )
+from nnexp.data.splitting.splits import TEST, TRAIN
 from nnexp.data.text_normalization import (
     get_natural_sort_key,
     is_number_like,
@@ -58,30 +59,30 @@ def load_file(spec: DataSpec, directory: Path) -> Dataset:
     """Return the data set that `spec` describes. Its relative paths start at `directory`."""
     path = directory / Path(spec.path).expanduser()
     names = [name for name in spec.target if isinstance(name, str) and not name.isdecimal()]
-    dataset = build_dataset(spec, read_sheet(path, spec, LayoutHints(spec.header, names)), directory)
+    dataset = build_dataset(spec, read_table(path, spec, HeaderHints(spec.header, names)), directory)
     test = spec.test and str((directory / Path(spec.test).expanduser()).absolute())
     return replace(dataset, spec=spec.model_copy(update={"path": str(path.absolute()), "test": test}))
 
 
-def build_dataset(spec: DataSpec, sheet: RawTable, directory: Path) -> Dataset:
-    """Return the data set of `sheet`, which is the table at `spec.path`."""
+def build_dataset(spec: DataSpec, table: RawTable, directory: Path) -> Dataset:
+    """Return the data set of `table`, which is the table at `spec.path`."""
     if len(split_options := [option for option in SPLITS if getattr(spec, option) is not None]) > 1:
         raise InputError(f"{' and '.join(split_options)} each decide the test rows. Keep one of them.")
-    options, main_row_count = resolve_column_options(spec, sheet), sheet.row_count
-    reject_totals_row(sheet)
-    assignments = None if options.split is None else read_split_assignments(sheet, options.split)
+    options, main_row_count = resolve_column_options(spec, table), table.row_count
+    reject_totals_row(table)
+    assignments = None if options.split is None else read_split_assignments(table, options.split)
     if spec.test is not None:
-        hints = LayoutHints(spec.header, sheet.names if sheet.has_header else (), not sheet.has_header)
-        test_sheet = read_sheet(directory / Path(spec.test).expanduser(), spec, hints)
-        reject_totals_row(test_sheet)
-        sheet = concatenate_sheets(sheet, test_sheet)
-        assignments = np.repeat([TRAIN, TEST], [main_row_count, test_sheet.row_count])
-    selected = ColumnSelector(spec, sheet, options, main_row_count).select_columns()
+        hints = HeaderHints(spec.header, table.names if table.has_header else (), not table.has_header)
+        test_table = read_table(directory / Path(spec.test).expanduser(), spec, hints)
+        reject_totals_row(test_table)
+        table = concatenate_tables(table, test_table)
+        assignments = np.repeat([TRAIN, TEST], [main_row_count, test_table.row_count])
+    selected = ColumnSelector(spec, table, options, main_row_count).select_columns()
     if spec.test is not None:  # only the columns that are excluded may be absent from the test file
         for index in (*selected.targets, *selected.inputs, *([] if options.time is None else [options.time])):
-            get_matching_cells(sheet, test_sheet, index)
+            get_matching_column(table, test_table, index)
     has_target = ~np.any([typed.column.missing for typed in selected.targets.values()], axis=0)
-    _validate_columns(sheet, selected, has_target)
+    _validate_columns(table, selected, has_target)
 
     def select_rows[C: Column](column: C) -> C:
         return column if has_target.all() else replace(column, values=column.values[has_target])
@@ -96,19 +97,19 @@ def build_dataset(spec: DataSpec, sheet: RawTable, directory: Path) -> Dataset:
     time = select_rows(selected.time.column) if selected.time else None
     assignments = None if assignments is None else assignments[has_target]
     structure = find_row_structure(inputs, targets, group, time, assignments)
-    warnings = [*_describe_inferences(sheet, selected, has_target)]
+    warnings = [*_describe_inferences(table, selected, has_target)]
     if assignments is None:
         assignments = draw_split_assignments(spec, targets, structure)
     elif group is not None:
         warnings += _describe_shared_groups(group, assignments)
     if not spec.folds and TRAIN not in assignments:
-        raise InputError(f"{sheet.file} has no training rows with a target.")
+        raise InputError(f"{table.file} has no training rows with a target.")
     typed_columns = [*selected.inputs.values(), *selected.targets.values()]
     inferred_options = dict(selected.inferred_options)
     if markers := {c.column.name: c.schema.missing_values for c in typed_columns if c.warning}:
         inferred_options["missing_values"] = markers
-    if not sheet.has_header or any(map(is_number_like, sheet.names)):
-        inferred_options["header"] = sheet.has_header
+    if not table.has_header or any(map(is_number_like, table.names)):
+        inferred_options["header"] = table.has_header
     return Dataset(
         name=spec.name or strip_compression_suffix(Path(spec.path)).stem,
         source=spec.model_dump(exclude_defaults=True, exclude={"name", *PARSING_OPTIONS}),
@@ -119,32 +120,32 @@ def build_dataset(spec: DataSpec, sheet: RawTable, directory: Path) -> Dataset:
         scale=spec.scale,
         split_seed=spec.split_seed,
         train_on_validation=spec.train_on_validation,
-        positions=None if sheet.has_header else sheet.names,
+        positions=None if table.has_header else table.names,
         groups=structure.groups,
         has_hashed_groups=structure.has_hashed_groups,
         times=structure.times,
-        source_rows=np.r_[:main_row_count, : sheet.row_count - main_row_count][has_target],
+        source_rows=np.r_[:main_row_count, : table.row_count - main_row_count][has_target],
         schema=Schema({typed.column.name: typed.schema for typed in typed_columns}),
         inferences=Inferences(selected.dropped, inferred_options, warnings),
     )
 
 
-def _validate_columns(sheet: RawTable, selected: SelectedColumns, has_target: Array) -> None:
+def _validate_columns(table: RawTable, selected: SelectedColumns, has_target: Array) -> None:
     if not selected.inputs:
         remedy = (
             f"nnexp {_describe_dropped_columns(selected)}" if selected.dropped else "Check its separator."
         )
-        raise InputError(f"{sheet.file} has no column to predict from. {remedy}")
+        raise InputError(f"{table.file} has no column to predict from. {remedy}")
     for index, typed in selected.targets.items():
         values = typed.column.values[has_target]
         if not len(values) or roles.is_nearly_constant(values):
             raise InputError(
-                f"{sheet.file}: the target '{typed.column.name}' needs two different values at least."
-                + _describe_target_markers(find_markers_in_use(typed.column, sheet.columns[index]))
+                f"{table.file}: the target '{typed.column.name}' needs two different values at least."
+                + _describe_target_markers(find_markers_in_use(typed.column, table.columns[index]))
             )
     if selected.time and (rows := np.flatnonzero(selected.time.column.missing & has_target)).size:
         raise InputError(
-            f"{sheet.locate_row(rows[0])}: the time '{selected.time.column.name}' is missing. "
+            f"{table.locate_row(rows[0])}: the time '{selected.time.column.name}' is missing. "
             "Fill it in, or remove the row."
         )
 
@@ -160,7 +161,7 @@ def _describe_target_markers(markers: list[str]) -> str:
     return f" {format_list(map(repr, markers))} was read as missing; if it is a class, set missing_values."
 
 
-def _describe_inferences(sheet: RawTable, selected: SelectedColumns, has_target: Array) -> Iterator[str]:
+def _describe_inferences(table: RawTable, selected: SelectedColumns, has_target: Array) -> Iterator[str]:
     if selected.dropped:
         yield _describe_dropped_columns(selected)
     dates = [name for name, reason in selected.dropped.items() if reason == roles.DATE]
@@ -174,8 +175,8 @@ def _describe_inferences(sheet: RawTable, selected: SelectedColumns, has_target:
     for index, typed in (selected.inputs | selected.targets).items():
         if typed.warning:
             yield typed.warning
-        elif index in selected.inputs and has_merged_markers(typed, sheet.columns[index]):
-            markers = format_list(map(repr, find_markers_in_use(typed.column, sheet.columns[index])))
+        elif index in selected.inputs and has_merged_markers(typed, table.columns[index]):
+            markers = format_list(map(repr, find_markers_in_use(typed.column, table.columns[index])))
             yield (
                 f"column {typed.column.name} has several kinds of missing value, among them {markers}. "
                 "If one is a level, set missing_values."
@@ -183,7 +184,7 @@ def _describe_inferences(sheet: RawTable, selected: SelectedColumns, has_target:
     if dropped_row_count := int((~has_target).sum()):
         index, typed = next(iter(selected.targets.items()))
         is_default = isinstance(typed.column, CategoricalColumn) and typed.schema.missing_values is None
-        target_markers = find_markers_in_use(typed.column, sheet.columns[index]) if is_default else []
+        target_markers = find_markers_in_use(typed.column, table.columns[index]) if is_default else []
         suffix = _describe_target_markers(target_markers)
         yield f"dropped {format_count(dropped_row_count, 'row')} without a target.{suffix}"
 

@@ -1,4 +1,4 @@
-"""Decides which cells are missing: markers in text, and sentinels such as -999 among numbers."""
+"""Decides which fields are missing: markers in text, and sentinels such as -999 among numbers."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -21,7 +21,9 @@ _SPREADSHEET_ERROR = re.compile(
 )
 _NINES = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1)]
 _SENTINELS = np.array([*_NINES, -9, 999.9, 9999.9, 999.99, -99.9, -999.9, -9999.9, -99.99, -999.99, -999.25])
-_REGIONS = frozenset(["EU", "EMEA", "APAC", "LATAM"])
+_SENTINELS = np.union1d(_SENTINELS, _SENTINELS[np.abs(_SENTINELS) < 1e4].astype(np.float32))
+# Beside one of these levels, the marker is a level too: a sign, North America or sodium.
+_SIBLING_LEVELS = {"-": {"+"}, "--": {"+"}, "NA": {"EU", "EMEA", "APAC", "LATAM"}, "Na": {"Mg", "Ca"}}
 
 
 def is_missing(text: str, markers: Collection[str] | None = None) -> bool:
@@ -45,16 +47,7 @@ def is_missing_number(text: str, markers: Collection[str] | None = None) -> bool
 def find_marker_levels(texts: Iterable[str]) -> set[str]:
     """Return the default markers among `texts` that the other levels show to be levels themselves."""
     spellings = set(map(normalize_display_text, texts))
-    levels = {text for text in spellings if not is_missing(text)}
-    marker_levels = {"-", "--"} if "+" in levels else set()
-    # North America beside EU and AS, or sodium beside Mg and Ca.
-    for marker, has_same_case in (("NA", str.isupper), ("Na", str.istitle)):
-        codes = [text for text in levels if len(text) == 2 and text.isalpha() and has_same_case(text)]
-        if len(codes) >= 2 and 2 * len(codes) > len(levels) and not {"OK", "AM", "PM"} >= set(codes):
-            marker_levels.add(marker)
-    if levels & _REGIONS:
-        marker_levels.add("NA")
-    return marker_levels & spellings
+    return {marker for marker, siblings in _SIBLING_LEVELS.items() if siblings & spellings} & spellings
 
 
 def find_sentinels(values: Array, is_target: bool) -> list[float]:

@@ -1,4 +1,4 @@
-"""Normal forms of a cell's text and of a column name."""
+"""Normal forms of a field's text and of a column name."""
 
 import re
 from unicodedata import normalize

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnexp.data.columns import MAX_DISCRETE_VALUE_COUNT, CategoricalColumn, Column, has_fractions
 from nnexp.data.inference.roles import MAX_DEFAULT_LEVEL_COUNT, MIN_IDENTIFIER_COUNT, has_quantity_name
-from nnexp.data.readers.raw_columns import Cells
+from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.text_normalization import split_words
 from nnexp.network import Array
 
@@ -58,11 +58,11 @@ def binarize_target(target: Column) -> Array:
     return np.where(target.missing, np.nan, is_positive)
 
 
-def is_identifier(column: CategoricalColumn, cells: Cells, binary_target: Array) -> bool:
-    """Return whether `column`, which is `cells` read as levels, labels entities."""
+def is_identifier(column: CategoricalColumn, raw: RawColumn, binary_target: Array) -> bool:
+    """Return whether `column`, which is `raw` read as levels, labels entities."""
     level_count, words = len(column.levels), split_words(column.name)
     if has_identifier_name(column.name):
-        if (values := cells.parse_floats(".")) is not None and has_fractions(values):
+        if (values := raw.parse_floats(".")) is not None and has_fractions(values):
             return False
         has_codes = all(level[-1].isdigit() or len(level) <= 2 for level in column.levels)
         # A few words under `subject` may be school subjects, and under `color_id` they are a category.
@@ -70,7 +70,7 @@ def is_identifier(column: CategoricalColumn, cells: Cells, binary_target: Array)
             is_ambiguous = words in ("subject", "respondent", "rat", "mouse") and not has_codes
             return level_count > MAX_DISCRETE_VALUE_COUNT or not is_ambiguous
         if level_count <= MAX_DISCRETE_VALUE_COUNT:
-            return level_count == len(cells) > 2
+            return level_count == len(raw) > 2
         if _IDENTIFIER_NAME.fullmatch(words):
             return True
         counts = np.bincount(column.values[~column.missing])
@@ -80,9 +80,9 @@ def is_identifier(column: CategoricalColumn, cells: Cells, binary_target: Array)
         return False
     prefixes = {match and match[1] for match in map(_SERIAL_CODE.fullmatch, column.levels[:200])}
     has_serial_codes = len(prefixes) == 1 and None not in prefixes
-    if has_serial_codes and (level_count > MAX_DEFAULT_LEVEL_COUNT or 20 * level_count >= len(cells)):
+    if has_serial_codes and (level_count > MAX_DEFAULT_LEVEL_COUNT or 20 * level_count >= len(raw)):
         return True
-    is_unusable = level_count > MAX_DEFAULT_LEVEL_COUNT or 2 * level_count > len(cells)
+    is_unusable = level_count > MAX_DEFAULT_LEVEL_COUNT or 2 * level_count > len(raw)
     return (has_serial_codes or is_unusable) and _compute_group_means(
         column.values, binary_target
     ) is not None

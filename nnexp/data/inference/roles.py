@@ -13,7 +13,7 @@ from nnexp.data.columns import (
 )
 from nnexp.data.encoding import is_constant
 from nnexp.data.missing_values import is_missing_number
-from nnexp.data.readers.raw_columns import Cells
+from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.text_normalization import split_words
 from nnexp.network import Array
 
@@ -38,23 +38,23 @@ def has_quantity_name(name: str) -> bool:
     return _QUANTITY_NAME.fullmatch(split_words(name)) is not None
 
 
-def is_named_date(name: str, cells: Cells) -> bool:
-    """Return whether `name` marks `cells` as dates in a non-standard format, such as 230131 or 31/01."""
+def is_named_date(name: str, raw: RawColumn) -> bool:
+    """Return whether `name` marks `raw` as dates in a non-standard format, such as 230131 or 31/01."""
     if not _DATE_NAME.fullmatch(split_words(name)):
         return False
-    texts = [text for text in cells.get_texts(0, 1000) if not is_missing_number(text)]
+    texts = [text for text in raw.get_texts(0, 1000) if not is_missing_number(text)]
     return bool(texts) and all(re.search(r"\d{5}|\d[-/_ ]\d", text) for text in texts)
 
 
-def is_named_row_index(name: str, cells: Cells, is_unnamed_first: bool) -> bool:
-    """Return whether the header marks `cells` as row labels, the way pandas and R write them."""
+def is_named_row_index(name: str, raw: RawColumn, is_unnamed_first: bool) -> bool:
+    """Return whether the header marks `raw` as row labels, the way pandas and R write them."""
     if name == "...1" or _INDEX_NAME.fullmatch(split_words(name)):
         return True
-    if not is_unnamed_first and not (name == "index" and len(cells.dictionary[0]) >= MIN_IDENTIFIER_COUNT):
+    if not is_unnamed_first and not (name == "index" and len(raw.dictionary[0]) >= MIN_IDENTIFIER_COUNT):
         return False
-    if (values := cells.parse_floats(".")) is not None:
+    if (values := raw.parse_floats(".")) is not None:
         return 2 * int(np.count_nonzero(np.floor(values) < values)) < len(values)
-    return 2 * len(cells.dictionary[0]) > len(cells) and cells.parse_floats(",") is None
+    return 2 * len(raw.dictionary[0]) > len(raw) and raw.parse_floats(",") is None
 
 
 def get_drop_reason(column: Column, is_first: bool, can_be_counter: bool) -> str | None:
@@ -83,15 +83,10 @@ def are_distinct(values: Array) -> bool:
     return all(np.diff(np.sort(part)).all() for part in (values[:1000], values))
 
 
-def is_ranking(cells: Cells) -> bool:
-    """Return whether `cells` are the integers from 1 to their count, in another order."""
-    values, ranks = cells.parse_floats("."), range(1, len(cells) + 1)
-    if (
-        values is None
-        or values[:1000].max() > len(cells)
-        or has_fractions(values)
-        or not are_distinct(values)
-    ):
+def is_ranking(raw: RawColumn) -> bool:
+    """Return whether `raw` are the integers from 1 to their count, in another order."""
+    values, ranks = raw.parse_floats("."), range(1, len(raw) + 1)
+    if values is None or values[:1000].max() > len(raw) or has_fractions(values) or not are_distinct(values):
         return False
     return np.array_equal(np.sort(values), ranks) and not np.array_equal(values, ranks)
 

@@ -1,4 +1,4 @@
-"""Infers a column's type and missing-value markers from its cells, and reads it accordingly."""
+"""Infers a column's type and missing-value markers from its fields, and reads it accordingly."""
 
 import re
 from dataclasses import dataclass, replace
@@ -14,10 +14,11 @@ from nnexp.data.columns import (
     NumericColumn,
     has_fractions,
 )
-from nnexp.data.dates import has_compact_dates, is_date_like, parse_dates
+from nnexp.data.inference.dates import has_compact_dates, is_date_like, parse_dates
+from nnexp.data.inference.numbers import DecimalConvention, parse_numbers
 from nnexp.data.missing_values import find_marker_levels, find_sentinels, is_missing, is_missing_number
-from nnexp.data.number_parsing import DecimalConvention, parse_number_candidates, parse_numbers
-from nnexp.data.readers.raw_columns import Cells, NumberCells, format_number
+from nnexp.data.number_parsing import parse_number_candidates
+from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn, format_number
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import ColumnSchema, ColumnType
 from nnexp.data.text_normalization import normalize_display_text, normalize_nfkc
@@ -30,7 +31,7 @@ MIN_DATE_FRACTION = 0.8
 _NEGATIVE = re.compile(r"[$€£¥]? ?\([$€£¥]?\d[\d.,]* ?[%€]?\)|\d[\d.,]*-")  # accounting notation
 _WITH_UNIT = re.compile(rf"(-?[$€£¥]|[<>≤≥~]) ?-?[\d.,]+|-?\d[\d.,]* ?[^\d.,]{{1,8}}|{_NEGATIVE.pattern}")
 _NUMBER_REMEDY = (
-    "Correct or empty the cell (or remove the row, if it holds units or totals), list the text under "
+    "Correct or empty the field (or remove the row, if it holds units or totals), list the text under "
     "missing_values, or name the column under categorical or ignore."
 )
 
@@ -42,29 +43,33 @@ class TypedColumn:
     warning: str | None = None  # set if and only if `schema.missing_values` was inferred
 
 
-def infer_type(cells: Cells, markers: list[str] | None) -> ColumnType:
-    """Return "number" also where nearly all cells are numbers, so that the others are reported as errors."""
-    values = cells.parse_floats(".")
-    values = cells.parse_floats(",") if values is None else values
+def infer_type(raw: RawColumn, markers: list[str] | None) -> ColumnType:
+    """Return "number" also where nearly all fields are numbers, so that the others are reported as errors."""
+    values = raw.parse_floats(".")
+    values = raw.parse_floats(",") if values is None else values
     if values is not None and not np.isnan(values).all():
-        if not has_fractions(values) and (cells.has_leading_zeros() or _has_long_codes(cells, values)):
+        if not has_fractions(values) and (raw.has_leading_zeros() or _has_long_codes(raw, values)):
             return "category"
         return "date" if has_compact_dates(values) else "number"
-    counts = cells.count_texts(SAMPLE_TEXT_COUNT)
+    counts = raw.count_texts(SAMPLE_TEXT_COUNT)
     counts = {text: count for text, count in counts.items() if not is_missing_number(text, markers)}
     words = {text: count for text, count in counts.items() if not parse_number_candidates(text)}
-    cell_count, word_count, number_count = sum(counts.values()), sum(words.values()), len(counts) - len(words)
+    value_count, word_count, number_count = (
+        sum(counts.values()),
+        sum(words.values()),
+        len(counts) - len(words),
+    )
     if not counts:
         return "category"
-    if sum(count for text, count in words.items() if is_date_like(text)) >= MIN_DATE_FRACTION * cell_count:
+    if sum(count for text, count in words.items() if is_date_like(text)) >= MIN_DATE_FRACTION * value_count:
         return "date"
-    if cells.has_leading_zeros() and not cells.has_match(r"[0-9][.,][0-9]"):
+    if raw.has_leading_zeros() and not raw.has_match(r"[0-9][.,][0-9]"):
         return "category"
     has_many_numbers = number_count > MAX_DISCRETE_VALUE_COUNT
     has_isolated_words = (has_many_numbers and len(words) <= 3) or (
-        2 * word_count <= cell_count
+        2 * word_count <= value_count
         and (
-            word_count <= max(2, cell_count // 20)
+            word_count <= max(2, value_count // 20)
             or (has_many_numbers and len(words) <= MAX_DISCRETE_VALUE_COUNT)
         )
     )
@@ -75,28 +80,31 @@ def infer_type(cells: Cells, markers: list[str] | None) -> ColumnType:
     return "number" if has_isolated_words or has_units or has_negatives else "category"
 
 
-def _has_long_codes(cells: Cells, values: Array) -> bool:
-    """Return whether `cells` are digit strings so long that their `values` have lost the last digits."""
-    return bool(np.fmin.reduce(values) > 2**53) and not cells.has_match("[0-9][.,eE]")
+def _has_long_codes(raw: RawColumn, values: Array) -> bool:
+    """Return whether `raw` are digit strings so long that their `values` have lost the last digits."""
+    return bool(np.fmin.reduce(values) > 2**53) and not raw.has_match("[0-9][.,eE]")
 
 
 def read_typed_column(
-    sheet: RawTable, index: int, schema: ColumnSchema, convention: DecimalConvention, is_target: bool = False
+    table: RawTable, index: int, schema: ColumnSchema, convention: DecimalConvention, is_target: bool = False
 ) -> TypedColumn:
     """Read column `index` as `schema.type`, and fill in what `schema` leaves open."""
-    name, cells, markers = sheet.names[index], sheet.get_cells(index), schema.missing_values
-    reject = partial(sheet.build_cell_error, index)
+    name, raw, markers = table.names[index], table.get_column(index), schema.missing_values
+    reject = partial(table.build_value_error, index)
     if schema.type == "category":
-        return _read_levels(name, cells, schema)
+        return _read_levels(name, raw, schema)
     if schema.type == "date":
         remedy = "Set day_first to true or false."
-        values, day_first = parse_dates(cells, schema.day_first, markers, reject, remedy)
+        values, day_first = parse_dates(raw, schema.day_first, markers, reject, remedy)
         return TypedColumn(NumericColumn(name, values), replace(schema, day_first=day_first))
-    values, mark = parse_numbers(cells, convention, markers, reject, _NUMBER_REMEDY)
+    values, mark = parse_numbers(raw, convention, markers, reject, _NUMBER_REMEDY)
     schema = replace(schema, decimal=mark)
     if markers is not None or not (sentinels := find_sentinels(values, is_target)):
         return TypedColumn(NumericColumn(name, values), schema)
-    is_sentinel, markers = np.isin(values, sentinels), [str(format_number(value)) for value in sentinels]
+    is_sentinel, markers = (
+        np.isin(values, sentinels),
+        [str(format_number(round(value, 2))) for value in sentinels],
+    )
     return TypedColumn(
         NumericColumn(name, np.where(is_sentinel, np.nan, values)),
         replace(schema, missing_values=markers),
@@ -105,8 +113,8 @@ def read_typed_column(
     )
 
 
-def _read_levels(name: str, cells: Cells, schema: ColumnSchema) -> TypedColumn:
-    texts = cells.dictionary[0][:SAMPLE_TEXT_COUNT]
+def _read_levels(name: str, raw: RawColumn, schema: ColumnSchema) -> TypedColumn:
+    texts = raw.dictionary[0][:SAMPLE_TEXT_COUNT]
     warning = None
     if schema.missing_values is None and (levels := find_marker_levels(texts)):
         markers = {normalize_display_text(text) for text in texts if is_missing(text)} - levels - {""}
@@ -115,23 +123,23 @@ def _read_levels(name: str, cells: Cells, schema: ColumnSchema) -> TypedColumn:
             f"read {format_list(sorted(levels))} in {name} as a level, like its other codes. "
             "If it marks a missing value, list it under missing_values."
         )
-    return TypedColumn(read_categories(name, cells, schema), schema, warning)
+    return TypedColumn(read_categories(name, raw, schema), schema, warning)
 
 
-def convert_to_classes(target: TypedColumn, cells: Cells) -> TypedColumn:
-    """Return the numeric `target` as classes. Integers are named without decimals, others as in `cells`."""
+def convert_to_classes(target: TypedColumn, raw: RawColumn) -> TypedColumn:
+    """Return the numeric `target` as classes. Integers are named without decimals, others as in `raw`."""
     name, values = target.column.name, target.column.values
     schema = ColumnSchema("category", missing_values=target.schema.missing_values)
     # In 1, 2, None the word is a class, and in 1.1, 1.10 the spelling tells two classes apart.
-    words = [text for text in cells.dictionary[0] if not parse_number_candidates(text)]
+    words = [text for text in raw.dictionary[0] if not parse_number_candidates(text)]
     has_word_class = any(
         re.search(r"\w", text) and not is_missing(text, schema.missing_values) for text in words
     )
     if not has_word_class and not has_fractions(values):
-        cells = NumberCells(values)
-    column = read_categories(name, cells, schema)
+        raw = RawNumberColumn(values)
+    column = read_categories(name, raw, schema)
     if not has_word_class and (column.missing != np.isnan(values)).any():
-        column = read_categories(name, NumberCells(values), schema)
+        column = read_categories(name, RawNumberColumn(values), schema)
     return TypedColumn(column, schema, target.warning)
 
 
@@ -141,19 +149,19 @@ def has_class_values(values: Array) -> bool:
     return not has_fractions(values) and len(np.unique(values[~np.isnan(values)])) <= max_count
 
 
-def find_markers_in_use(column: Column, cells: Cells) -> list[str]:
-    """Return the non-blank texts of `cells` that were read as missing in `column`."""
-    if isinstance(cells, NumberCells) or not (is_absent := column.missing).any():
+def find_markers_in_use(column: Column, raw: RawColumn) -> list[str]:
+    """Return the non-blank texts of `raw` that were read as missing in `column`."""
+    if isinstance(raw, RawNumberColumn) or not (is_absent := column.missing).any():
         return []
-    texts, codes = cells.dictionary
+    texts, codes = raw.dictionary
     return sorted(
         {normalize_display_text(texts[code]) for code in np.unique(codes[is_absent]).tolist()} - {""}
     )
 
 
-def has_merged_markers(typed: TypedColumn, cells: Cells) -> bool:
-    """Return whether a category has several kinds of missing cell, of which one may really be a level."""
+def has_merged_markers(typed: TypedColumn, raw: RawColumn) -> bool:
+    """Return whether a category has several kinds of missing field, of which one may really be a level."""
     if not isinstance(typed.column, CategoricalColumn) or typed.schema.missing_values is not None:
         return False
-    texts = cells.dictionary[0][:SAMPLE_TEXT_COUNT]
+    texts = raw.dictionary[0][:SAMPLE_TEXT_COUNT]
     return len({normalize_nfkc(text).casefold() for text in texts if is_missing(text)}) > 1

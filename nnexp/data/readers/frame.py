@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnexp.data.readers.grid import reject_duplicate_names
-from nnexp.data.readers.raw_columns import Cells, NumberCells, TextCells, format_typed_value
-from nnexp.data.readers.raw_table import RawTable
+from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn, RawTextColumn, format_typed_value
+from nnexp.data.readers.raw_table import RawTable, check_table_size
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema
 from nnexp.errors import InputError
 
@@ -18,11 +18,16 @@ type Table = Any  # a pandas.DataFrame, or a two-dimensional array
 def read_parquet(path: Path) -> RawTable:
     import pandas as pd
     import pyarrow as pa
+    from pyarrow.parquet import read_metadata
 
     try:
+        if path.is_file():
+            check_table_size(str(path), (metadata := read_metadata(path)).num_rows, metadata.num_columns)
         frame = pd.read_parquet(
             path, use_threads=False, pre_buffer=False, to_pandas_kwargs={"use_threads": False}
         )
+    except InputError:
+        raise
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"{path}: not a readable Parquet file ({error}).") from None
     return read_frame(str(path), promote_named_index(frame))
@@ -42,7 +47,7 @@ def promote_named_index(table: Table) -> Table:
 
 
 def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> RawTable:
-    """Return `table` as a sheet. `names` default to its column labels, or to x0, x1, ... for an array."""
+    """Return `table` as a RawTable. `names` default to its column labels, or to x0, x1, ... for an array."""
     table = convert_to_pandas(table) if hasattr(table, "columns") else np.asarray(table)
     if len(table.shape) != 2 or 0 in table.shape:
         raise InputError(f"{label}: expected a table with rows and columns, but its shape is {table.shape}.")
@@ -56,23 +61,23 @@ def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> 
     return RawTable(
         label,
         names,
-        [cells for cells, _ in converted],
+        [raw for raw, _ in converted],
         lambda row: f"{label}, row {row + 1}",
         declared={name: schema for name, (_, schema) in zip(names, converted, strict=True) if schema},
     )
 
 
-def _convert_column(label: str, name: str, column: Any) -> tuple[Cells, ColumnSchema | None]:
-    """Return the cells of `column`, a Series or an array, and its schema if the dtype declares one."""
+def _convert_column(label: str, name: str, column: Any) -> tuple[RawColumn, ColumnSchema | None]:
+    """Return the fields of `column`, a Series or an array, and its schema if the dtype declares one."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return NumberCells(np.asarray(column)), None
+        return RawNumberColumn(np.asarray(column)), None
     import pandas as pd
 
     series = pd.Series(column).infer_objects()
     if series.dtype.kind in "iuf":
-        return NumberCells(series.to_numpy(float, na_value=np.nan)), None
+        return RawNumberColumn(series.to_numpy(float, na_value=np.nan)), None
     if series.dtype.kind == "m":
-        return NumberCells(series.dt.total_seconds().to_numpy(float, na_value=np.nan)), None
+        return RawNumberColumn(series.dt.total_seconds().to_numpy(float, na_value=np.nan)), None
     try:
         codes, distinct = pd.factorize(series)
     except TypeError, NotImplementedError:  # lists and dicts are not hashable
@@ -80,7 +85,7 @@ def _convert_column(label: str, name: str, column: Any) -> tuple[Cells, ColumnSc
     if series.dtype.kind == "c":
         raise InputError(f"{label}: column '{name}' holds complex numbers. Split it into two columns.")
     texts = list(map(format_typed_value, distinct.tolist()))
-    cells = TextCells(np.array([*texts, ""], object)[codes].tolist())
+    raw = RawTextColumn(np.array([*texts, ""], object)[codes].tolist())
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return cells, EXACT_LEVELS
-    return cells, ColumnSchema("date") if series.dtype.kind == "M" else None
+        return raw, EXACT_LEVELS
+    return raw, ColumnSchema("date") if series.dtype.kind == "M" else None

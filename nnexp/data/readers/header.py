@@ -1,4 +1,4 @@
-"""Finds where a table starts in a grid of cells, and whether its first row is a header."""
+"""Finds where a table starts in a grid of fields, and whether its first row is a header."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _TYPE_WORDS = frozenset(
 
 
 @dataclass(frozen=True)
-class LayoutHints:
+class HeaderHints:
     header: bool | None = None  # the option
     names: Sequence[str] = ()  # that the header is expected to contain
     is_header_unlikely: bool = False  # the rows are for a model whose training file had none
@@ -31,7 +31,7 @@ class LayoutHints:
 class HeaderFinder:
     """Inspects `rows`, the first non-blank rows of a grid, which are at `locations`."""
 
-    def __init__(self, rows: list[list[str]], locations: list[str], hints: LayoutHints) -> None:
+    def __init__(self, rows: list[list[str]], locations: list[str], hints: HeaderHints) -> None:
         self._rows, self._locations, self._hints = rows, locations, hints
         columns = list(zip_longest(*rows, fillvalue=""))
         # The last columns are included because the target is often among them.
@@ -66,7 +66,7 @@ class HeaderFinder:
         """Refuse `row`, the one below the header, if it holds types or units."""
         if row >= len(self._rows) or self._count_kinds(row)[0]:
             return
-        words = [cell.strip().lower() for cell in self._rows[row] if cell.strip()]
+        words = [field.strip().lower() for field in self._rows[row] if field.strip()]
         unseen_flags = self._flag_unseen_levels(row)
         has_types = len(words) > 1 and _TYPE_WORDS.issuperset(words) and all(unseen_flags)
         evidence_count = len(unseen_flags) + (len(unseen_flags) > 0 and len(self._numeric) > 1)
@@ -77,26 +77,26 @@ class HeaderFinder:
             )
 
     def _count_kinds(self, row: int) -> tuple[int, int]:
-        """Return how many cells of `row` in numeric columns are numbers, and how many are other words."""
+        """Return how many fields of `row` in numeric columns are numbers, and how many are other words."""
         indices = [index for index in self._numeric if not is_missing_number(self._columns[index][row])]
         words = [index for index in indices if _parse_number(self._columns[index][row]) is None]
         return len(indices) - len(words), sum(not self._is_level(row, index) for index in words)
 
     def _is_level(self, row: int, index: int) -> bool:
-        """Return whether the cell recurs in other records, as "3+" does. A repeated header is no record."""
-        cells, column = self._rows[row], self._columns[index]
-        return column.count(column[row]) > self._rows.count(cells) + 1
+        """Return whether the field recurs in other records, as "3+" does. A repeated header is no record."""
+        fields, column = self._rows[row], self._columns[index]
+        return column.count(column[row]) > self._rows.count(fields) + 1
 
     def _has_numeric_data(self, row: int) -> bool:
         number_count, word_count = self._count_kinds(row)
         return number_count > word_count
 
     def _is_unique_below(self, row: int, index: int) -> bool:
-        cell = self._rows[row][index]
-        return all(index >= len(other) or other[index] != cell for other in self._rows[row + 1 :])
+        field = self._rows[row][index]
+        return all(index >= len(other) or other[index] != field for other in self._rows[row + 1 :])
 
     def _flag_unseen_levels(self, row: int) -> list[bool]:
-        """Return, for each text column with few levels, whether the cell in `row` is none of them."""
+        """Return, for each text column with few levels, whether the field in `row` is none of them."""
         return [
             column[row] not in column[row + 1 :]
             for index, column in self._columns.items()
@@ -121,7 +121,7 @@ class HeaderFinder:
         if len(self._rows[row]) != width or word_count:
             return False
         is_known = not any(
-            self._is_unique_below(row, i) for i, cell in enumerate(self._rows[row]) if cell.strip()
+            self._is_unique_below(row, i) for i, field in enumerate(self._rows[row]) if field.strip()
         )
         return number_count > 0 or is_known or self._hints.header is False or self._hints.keeps_empty_rows
 
@@ -129,7 +129,7 @@ class HeaderFinder:
         """Decide for a `row` that does not simply have words above numbers."""
         unseen_flags = self._flag_unseen_levels(row)
         if not self._numeric:
-            indices = [index for index, cell in enumerate(self._rows[row]) if cell.strip()]
+            indices = [index for index, field in enumerate(self._rows[row]) if field.strip()]
             return 2 * sum(unseen_flags) > len(unseen_flags) > 1 or all(
                 self._is_unique_below(row, i) for i in indices
             )
@@ -137,8 +137,8 @@ class HeaderFinder:
         names = [column[0] for column in columns if column[0] is not None]
         values = [[v for v in column[1:] if v is not None] for column in columns if column[0] is not None]
         has_words = self._count_kinds(row)[1] > 0 or (bool(unseen_flags) and all(unseen_flags))
-        cells = [cell.strip() for cell in self._rows[row] if cell.strip()]
-        is_header = bool(names) and all(values) and _are_column_names(names, values, cells, has_words)
+        fields = [field.strip() for field in self._rows[row] if field.strip()]
+        is_header = bool(names) and all(values) and _are_column_names(names, values, fields, has_words)
         if is_header is None:
             raise InputError(
                 f"{self._locations[row]}: this row could be a header with numeric names, or data. "
@@ -148,11 +148,11 @@ class HeaderFinder:
 
 
 def _are_column_names(
-    names: list[float], columns: list[list[float]], cells: list[str], has_words: bool
+    names: list[float], columns: list[list[float]], fields: list[str], has_words: bool
 ) -> bool | None:
     """Return whether the numbers `names` are the names of `columns`, or None if that is unclear.
 
-    `cells` are all filled cells of their row. `has_words` is true if its other cells look like names.
+    `fields` are all filled fields of their row. `has_words` is true if its other fields look like names.
     """
     steps = {round(second - first, 6) for first, second in pairwise(names)}
     is_ordered = bool(steps) and (min(steps) > 0 or max(steps) < 0)
@@ -164,7 +164,7 @@ def _are_column_names(
         return False
     atypical = list(map(_is_atypical, names, columns, strict=True))
     is_atypical = 2 * sum(atypical) > len(atypical)
-    if cells == list(map(str, range(len(cells)))):  # the default names of pandas
+    if fields == list(map(str, range(len(fields)))):  # the default names of pandas
         probability = prod((c.count(name) + 1) / (len(c) + 1) for name, c in zip(names, columns, strict=True))
         is_improbable = len(names) > 3 or (len(names) == 3 and probability < 0.01)
         return any(atypical) or has_words or is_improbable or None
@@ -192,6 +192,6 @@ def _is_atypical(name: float, values: list[float]) -> bool:
 
 
 def _is_mostly_numeric(column: Sequence[str]) -> bool:
-    counts = {cell: count for cell, count in Counter(column).items() if not is_missing_number(cell)}
-    number_count = sum(count for cell, count in counts.items() if _parse_number(cell) is not None)
+    counts = {field: count for field, count in Counter(column).items() if not is_missing_number(field)}
+    number_count = sum(count for field, count in counts.items() if _parse_number(field) is not None)
     return number_count > 0 and 2 * number_count >= sum(counts.values())

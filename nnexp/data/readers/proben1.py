@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnexp.data.readers.raw_columns import NumberCells, TextCells
+from nnexp.data.readers.raw_columns import RawNumberColumn, RawTextColumn
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import ColumnSchema
 from nnexp.errors import InputError
@@ -40,7 +40,7 @@ def read_proben1(file: str, text: str) -> RawTable:
     return RawTable(
         file,
         [*columns, "split"],
-        [*map(NumberCells, columns.values()), TextCells(partitions)],
+        [*map(RawNumberColumn, columns.values()), RawTextColumn(partitions)],
         lambda row: f"{file}:{body[row][0]}",
         declared={"class": ColumnSchema("category")} if is_one_hot else {},
         outputs=list(targets),

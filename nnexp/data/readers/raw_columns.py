@@ -1,4 +1,4 @@
-"""One untyped column, behind an interface that spares large tables a Python object for each cell."""
+"""One untyped column, behind an interface that spares large tables a Python object for each field."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,14 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nnexp.data.number_parsing import TypedNumber
 from nnexp.network import Array
-
-# The most frequent markers of a missing number, which `Cells.parse_floats` reads in bulk.
-BULK_MISSING_MARKERS = ("", "NA", "N/A", "?", "NULL", "null", "None", ".")
-
-
-class TypedNumber(str):
-    """The text of a cell that its file stores as a number, so that its point is a decimal point."""
 
 
 def format_number(value: float) -> str:
@@ -24,11 +18,11 @@ def format_number(value: float) -> str:
 
 
 def format_typed_value(value: Any) -> str:
-    """Return the text of a cell of a workbook or a DataFrame. A boolean is not a number."""
+    """Return the text of a field of a workbook or a DataFrame. A boolean is not a number."""
     return format_number(value) if type(value) in (int, float) else str(value)
 
 
-class Cells(ABC):
+class RawColumn(ABC):
     def __init__(self) -> None:
         self._floats_by_mark: dict[str, Array | None] = {}
 
@@ -47,7 +41,7 @@ class Cells(ABC):
         return self._build_dictionary()
 
     def parse_floats(self, mark: str) -> Array | None:
-        """Return the values, or None unless each cell is a float with the decimal `mark`, or missing."""
+        """Return the values, or None unless each field is a float with the decimal `mark`, or missing."""
         if mark not in self._floats_by_mark:
             self._floats_by_mark[mark] = self._parse_floats(mark)
         return self._floats_by_mark[mark]
@@ -57,18 +51,15 @@ class Cells(ABC):
         return [texts[code] for code in codes[start:stop].tolist()]
 
     def has_match(self, pattern: str) -> bool:
-        """Return whether any cell contains `pattern`, which must be valid for both `re` and RE2."""
+        """Return whether any field contains `pattern`, which must be valid for both `re` and RE2."""
         return any(map(re.compile(pattern).search, self.dictionary[0]))
 
-    def has_character(self, character: str) -> bool:
-        return self.has_match(re.escape(character))
-
     def has_leading_zeros(self) -> bool:
-        """Return whether any cell is a code such as 007."""
+        """Return whether any field is a code such as 007."""
         return self.has_match(r"^\s*0[0-9]+\s*$")
 
     def has_decimal_point(self) -> bool:
-        return self.has_character(".") and self.has_match(r"[0-9]\.|\.[0-9]")
+        return self.has_match(r"[0-9]\.|\.[0-9]")
 
     def find_rows(self, text: str) -> Array:
         """Return the indices of the rows that equal `text`."""
@@ -81,7 +72,7 @@ class Cells(ABC):
         return dict(zip(texts[:max_count], np.bincount(codes)[:max_count].tolist(), strict=False))
 
 
-class TextCells(Cells):
+class RawTextColumn(RawColumn):
     def __init__(self, texts: Sequence[str]) -> None:
         super().__init__()
         self._texts = texts
@@ -97,18 +88,14 @@ class TextCells(Cells):
         return list(indices), np.fromiter(map(indices.__getitem__, self._texts), int, len(self))
 
     def _parse_floats(self, mark: str) -> Array | None:
+        from nnexp.data.readers.arrow_strings import build_strings, parse_floats  # imports Arrow
+
         texts, codes = self.dictionary
-        numbers = ["nan" if text.strip() in BULK_MISSING_MARKERS else text for text in texts]
-        joined = "".join(numbers)
-        if "_" in joined or (mark == "," and "." in joined) or TypedNumber in map(type, texts):
-            return None
-        try:
-            return np.array([float(text.replace(mark, ".")) for text in numbers])[codes]
-        except ValueError:
-            return None
+        values = None if TypedNumber in map(type, texts) else parse_floats(build_strings(texts), mark)
+        return None if values is None else values[codes]
 
 
-class NumberCells(Cells):
+class RawNumberColumn(RawColumn):
     """A column that its source stores as numbers. `values` are integers, or floats with NaN where missing."""
 
     def __init__(self, values: Array) -> None:
@@ -133,10 +120,10 @@ class NumberCells(Cells):
         return self._values.astype(float, copy=False)
 
 
-class ConcatenatedCells(Cells):
+class RawConcatenatedColumn(RawColumn):
     """The rows of `first`, followed by those of `second`."""
 
-    def __init__(self, first: Cells, second: Cells) -> None:
+    def __init__(self, first: RawColumn, second: RawColumn) -> None:
         super().__init__()
         self._first, self._second = first, second
 
@@ -152,7 +139,7 @@ class ConcatenatedCells(Cells):
 
     def _build_dictionary(self) -> tuple[list[str], Array]:
         (first_texts, first_codes), (texts, codes) = self._first.dictionary, self._second.dictionary
-        merged_texts, merged_codes = TextCells(first_texts + texts).dictionary
+        merged_texts, merged_codes = RawTextColumn(first_texts + texts).dictionary
         return merged_texts, merged_codes[np.concatenate([first_codes, codes + len(first_texts)])]
 
     def _parse_floats(self, mark: str) -> Array | None:
@@ -160,8 +147,8 @@ class ConcatenatedCells(Cells):
         return None if first is None or second is None else np.concatenate([first, second])
 
 
-def build_cells(texts: Sequence[str]) -> Cells:
-    """Return `NumberCells` if all non-empty `texts` are typed numbers, and else `TextCells`."""
+def build_raw_column(texts: Sequence[str]) -> RawColumn:
+    """Return `RawNumberColumn` if all non-empty `texts` are typed numbers, and else `RawTextColumn`."""
     if any(texts) and all(isinstance(text, TypedNumber) or not text for text in texts):
-        return NumberCells(np.array([float(text or "nan") for text in texts]))
-    return TextCells(texts)
+        return RawNumberColumn(np.array([float(text or "nan") for text in texts]))
+    return RawTextColumn(texts)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
-from nnexp.data.readers.raw_columns import Cells, ConcatenatedCells, TextCells
+from nnexp import limits
+from nnexp.data.readers.raw_columns import RawColumn, RawConcatenatedColumn, RawTextColumn
 from nnexp.data.schema import ColumnSchema
 from nnexp.data.spec import ColumnName
 from nnexp.data.text_normalization import normalize_column_name, normalize_display_text, normalize_level
@@ -17,7 +18,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|mean|average):?")
 class RawTable:
     file: str
     names: list[str]
-    columns: list[Cells]
+    columns: list[RawColumn]
     locate_row: Callable[[int], str]  # from a row index to "file:line"
     has_header: bool = True  # False where the names are only positions
     has_unnamed_first_column: bool = False
@@ -33,7 +34,7 @@ class RawTable:
     def row_count(self) -> int:
         return len(self.columns[0])
 
-    def get_cells(self, index: int) -> Cells:
+    def get_column(self, index: int) -> RawColumn:
         if index in self.column_errors:
             raise InputError(self.column_errors[index])
         return self.columns[index]
@@ -57,45 +58,54 @@ class RawTable:
             remedy = format_suggestion(text, self.names)
         raise InputError(f"{self.file} has no column '{text}'. {remedy}")
 
-    def build_cell_error(self, index: int, text: str, problem: str) -> InputError:
-        """Return an error about the first cell of column `index` that holds `text`."""
+    def build_value_error(self, index: int, text: str, problem: str) -> InputError:
+        """Return an error about the first field of column `index` that holds `text`."""
         location = self.locate_row(int(self.columns[index].find_rows(text)[0]))
-        cell = f"'{display_text}'" if (display_text := normalize_display_text(text)) else "an empty cell"
-        return InputError(f"{location}: {cell} in column '{self.names[index]}' {problem}")
+        field = f"'{display_text}'" if (display_text := normalize_display_text(text)) else "an empty field"
+        return InputError(f"{location}: {field} in column '{self.names[index]}' {problem}")
 
 
-def reject_totals_row(sheet: RawTable, category_names: Collection[str] = ()) -> None:
+def check_table_size(file: str, row_count: int, column_count: int) -> None:
+    """Refuse a table that is past the limits. A reader calls this before it builds the columns."""
+    if row_count > limits.MAX_DATA_ROW_COUNT or row_count * column_count > limits.MAX_ENCODED_VALUE_COUNT:
+        raise InputError(
+            f"{file} has at least {row_count:,} rows of {column_count:,} columns, past the limit of "
+            f"{limits.MAX_DATA_ROW_COUNT:,} rows or {limits.MAX_ENCODED_VALUE_COUNT:,} values. Use a sample."
+        )
+
+
+def reject_totals_row(table: RawTable, category_names: Collection[str] = ()) -> None:
     """Refuse a last row of totals. In the columns `category_names`, a word such as "average" is a level."""
-    last_row = sheet.row_count - 1
+    last_row = table.row_count - 1
     excluded = set(map(normalize_column_name, category_names))
-    for name, cells in zip(sheet.names[:2], sheet.columns, strict=False):
+    for name, raw in zip(table.names[:2], table.columns, strict=False):
         if last_row < 1 or normalize_column_name(name) in excluded:
             continue
-        (text,) = cells.get_texts(last_row)
-        if _TOTAL.fullmatch(normalize_level(text)) and len(cells.find_rows(text)) == 1:
+        (text,) = raw.get_texts(last_row)
+        if _TOTAL.fullmatch(normalize_level(text)) and len(raw.find_rows(text)) == 1:
             raise InputError(
-                f"{sheet.locate_row(last_row)}: '{normalize_display_text(text)}' marks a row of totals, "
+                f"{table.locate_row(last_row)}: '{normalize_display_text(text)}' marks a row of totals, "
                 "not of data. Remove it."
             )
 
 
-def get_matching_cells(first: RawTable, second: RawTable, index: int) -> Cells:
+def get_matching_column(first: RawTable, second: RawTable, index: int) -> RawColumn:
     """Return the column of `second` that corresponds to column `index` of `first`."""
     is_positional = not second.has_header and len(second.names) == len(first.names)
-    return second.get_cells(
+    return second.get_column(
         index if is_positional else second.find_column(first.names[index], by_number=False)
     )
 
 
-def concatenate_sheets(first: RawTable, second: RawTable) -> RawTable:
+def concatenate_tables(first: RawTable, second: RawTable) -> RawTable:
     """Return the rows of `first`, then those of `second`. A column that `second` lacks is empty there."""
-    columns: list[Cells] = []
-    for index, first_cells in enumerate(first.columns):
+    columns: list[RawColumn] = []
+    for index, first_column in enumerate(first.columns):
         try:
-            cells = get_matching_cells(first, second, index)
+            raw = get_matching_column(first, second, index)
         except InputError:
-            cells = TextCells([""] * second.row_count)
-        columns.append(ConcatenatedCells(first_cells, cells))
+            raw = RawTextColumn([""] * second.row_count)
+        columns.append(RawConcatenatedColumn(first_column, raw))
 
     def locate_row(row: int) -> str:
         return first.locate_row(row) if row < first.row_count else second.locate_row(row - first.row_count)

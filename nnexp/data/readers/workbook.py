@@ -9,12 +9,13 @@ from functools import reduce
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from nnexp.data.readers.grid import build_sheet, find_layout
-from nnexp.data.readers.header import LayoutHints
-from nnexp.data.readers.raw_columns import TextCells, format_typed_value
-from nnexp.data.readers.raw_table import RawTable
+from nnexp.data.readers.grid import build_table, find_table_start, is_blank
+from nnexp.data.readers.header import HeaderHints
+from nnexp.data.readers.raw_columns import RawTextColumn, build_raw_column, format_typed_value
+from nnexp.data.readers.raw_table import RawTable, check_table_size
 from nnexp.errors import InputError, format_list, format_suggestion
 
 _FORMULA_PLACEHOLDER = "\0=formula"
@@ -26,7 +27,7 @@ _FORMULA_WITHOUT_VALUE = re.compile(
 type MergedRange = tuple[tuple[int, int], tuple[int, int]]  # its first and last (row, column)
 
 
-def read_workbook(file: str, content: bytes, sheet_name: str | None, hints: LayoutHints) -> RawTable:
+def read_workbook(file: str, content: bytes, sheet_name: str | None, hints: HeaderHints) -> RawTable:
     try:
         sheet_name, rows, merged_ranges = _read_rows(file, content, sheet_name)
     except CalamineError as error:
@@ -40,19 +41,23 @@ def read_workbook(file: str, content: bytes, sheet_name: str | None, hints: Layo
         for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
             row[left] = rows[top][left]
     grid = list(enumerate(rows, 1))
-    layout = find_layout(file, grid, hints)
+    start = find_table_start(file, grid, hints)
     for (top, left), (bottom, right) in merged_ranges:
-        if top >= layout.header_line and left < layout.width and right - left + 1 < layout.width:
+        if top >= start.header_line and left < start.width and right - left + 1 < start.width:
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = [row[left]] * len(row[left : right + 1])
-    sheet = build_sheet(file, grid, layout, hints)
+    body = [(n, row) for n, row in grid[start.header_line :] if hints.keeps_empty_rows or not is_blank(row)]
+    if not body:
+        raise InputError(f"{file}: there is a header but no rows of data.")
+    lines, records = zip(*body, strict=True)
+    table = build_table(file, start, list(map(build_raw_column, zip(*records, strict=True))), np.array(lines))
     errors = {
-        index: f"{sheet.locate_row(indices[0])}: column '{sheet.names[index]}' holds formulas without stored "
+        index: f"{table.locate_row(indices[0])}: column '{table.names[index]}' holds formulas without stored "
         "values. Open the workbook in a spreadsheet program and save it, or leave the column out."
-        for index, cells in enumerate(sheet.columns)
-        if isinstance(cells, TextCells) and len(indices := cells.find_rows(_FORMULA_PLACEHOLDER))
+        for index, raw in enumerate(table.columns)
+        if isinstance(raw, RawTextColumn) and len(indices := raw.find_rows(_FORMULA_PLACEHOLDER))
     }
-    return replace(sheet, column_errors=errors)
+    return replace(table, column_errors=errors)
 
 
 def _read_rows(file: str, content: bytes, name: str | None) -> tuple[str, list[list[str]], list[MergedRange]]:
@@ -74,6 +79,7 @@ def _read_rows(file: str, content: bytes, name: str | None) -> tuple[str, list[l
     if not tables:
         raise InputError(f"{file}: the file is empty, apart from any hidden sheets.")
     sheet = sheets[tables[0]]
+    check_table_size(file, sheet.total_height, sheet.total_width)
     rows = [list(map(format_typed_value, row)) for row in sheet.to_python(skip_empty_area=False)]
     merged_ranges = list(_find_ods_merged_ranges(content, tables[0])) if is_ods else sheet.merged_cell_ranges
     return tables[0], rows, merged_ranges

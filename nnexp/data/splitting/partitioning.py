@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnexp.data.columns import CategoricalColumn, Column
-from nnexp.data.dataset import TEST, TRAIN, VALIDATION, compute_strata
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.spec import TEST_FRACTION, DataSpec
 from nnexp.data.splitting import duplicates, splits
+from nnexp.data.splitting.splits import TEST, TRAIN, VALIDATION, compute_strata
 from nnexp.data.text_normalization import normalize_level
 from nnexp.errors import InputError
 from nnexp.network import Array
@@ -62,12 +62,12 @@ def find_row_structure(
     return RowStructure(groups, bool((groups != equal_inputs)[can_train].any()), times, unit)
 
 
-def read_split_assignments(sheet: RawTable, index: int) -> Array:
+def read_split_assignments(table: RawTable, index: int) -> Array:
     """Return TRAIN, VALIDATION or TEST for each row, from the text in column `index`."""
-    texts, codes = sheet.get_cells(index).dictionary
+    texts, codes = table.get_column(index).dictionary
     for text in texts:
         if normalize_level(text) not in _PARTITIONS:
-            raise sheet.build_cell_error(index, text, "is no partition. Write train, validation or test.")
+            raise table.build_value_error(index, text, "is no partition. Write train, validation or test.")
     return np.array([_PARTITIONS[normalize_level(text)] for text in texts])[codes]
 
 

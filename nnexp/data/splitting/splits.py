@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nnexp.data.columns import CategoricalColumn, Column
 from nnexp.network import Array
+
+TRAIN, VALIDATION, TEST = range(3)
 
 
 def select_holdout_rows(groups: Array, strata: Array, fraction: float, seed: Sequence[int]) -> Array:
@@ -47,6 +50,37 @@ def compute_time_quantiles(times: Array) -> Array:
     quantiles = (np.cumsum(counts) - counts / 2) / len(times)
     quantiles[0] = 0.0
     return quantiles[indices]
+
+
+def compute_strata(targets: list[Column], groups: Array | None = None) -> Array:
+    """Return each row's class index or, for a regression, its quantile bin of the first target.
+
+    With `groups`, the rows of a group share a stratum: that of its rarest class, or of its mean.
+    """
+    values = targets[0].values
+    indices = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    group_count = int(indices.max()) + 1
+    if isinstance(targets[0], CategoricalColumn):
+        if groups is None:
+            return values
+        class_ranks = np.bincount(values).argsort(kind="stable").argsort()
+        strata = np.full(group_count, len(class_ranks))
+        np.minimum.at(strata, indices, class_ranks[values])
+        # Each stratum keeps a group for training, so too many strata would leave none to hold out.
+        return strata[indices] * (group_count >= 4 * len(class_ranks))
+    means = values if groups is None else np.bincount(indices, values) / np.bincount(indices)
+    return _assign_quantile_bins(means, min(10, 1 + group_count // 20))[indices]
+
+
+def _assign_quantile_bins(values: Array, bin_count: int) -> Array:
+    """Return rank * bin_count // len(values), with ties ranked by position, without a slow stable sort."""
+    bins, sorted_values = np.zeros(len(values), np.int8), np.sort(values)
+    for index in range(1, bin_count):
+        rank = -(-index * len(values) // bin_count)
+        edge = sorted_values[rank]
+        bins += values > edge
+        bins[np.flatnonzero(values == edge)[rank - np.searchsorted(sorted_values, edge) :]] += 1
+    return bins
 
 
 def _shuffle_groups(groups: Array, strata: Array, seed: Sequence[int]) -> Iterator[tuple[Array, Array]]:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from nnexp.data.inference.numbers import ErrorFactory
 from nnexp.data.missing_values import is_missing_number
-from nnexp.data.number_parsing import ErrorFactory
-from nnexp.data.readers.raw_columns import Cells
+from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.text_normalization import normalize_nfkc
 from nnexp.network import Array
 
@@ -45,6 +45,8 @@ _QUARTER = re.compile(rf"({_YEAR})[- ]?q([1-4])|q([1-4])[-/ ]?({_YEAR})", re.IGN
 _LOCALIZED_DATE = re.compile(
     rf"{_DAY}\.? (de )?[^\W\d]{{3,11}}\.? (de )?{_YEAR}{_TIME}|{_YEAR}[年년] ?\d\d?[月월].*", re.IGNORECASE
 )
+# dateutil reads GMT+0100 as POSIX does, with the sign reversed.
+_ZONE_BEFORE_OFFSET = re.compile(r"(:\d\d(?:[.,]\d+)?(?: ?[ap]m)?+) ?[a-z]{1,4} ?(?=[-+])", re.IGNORECASE)
 _MONTH_AND_YEAR = re.compile(rf"({_MONTH_NAME})-(\d\d)", re.IGNORECASE)
 
 
@@ -65,13 +67,13 @@ def has_compact_dates(values: Array) -> bool:
 
 
 def parse_dates(
-    cells: Cells, day_first: bool | None, markers: list[str] | None, reject: ErrorFactory, remedy: str
+    raw: RawColumn, day_first: bool | None, markers: list[str] | None, reject: ErrorFactory, remedy: str
 ) -> tuple[Array, bool | None]:
     """Return the days since 1970-01-01, NaN where missing, and whether the day precedes the month.
 
-    `day_first` applies unless the cells show their order. `remedy` ends the message if neither settles it.
+    `day_first` applies unless the fields show their order. `remedy` ends the message if neither settles it.
     """
-    texts, codes = cells.dictionary
+    texts, codes = raw.dictionary
     matches = {text: match for text in texts if (match := _NUMERIC_DATE.fullmatch(normalize_nfkc(text)))}
     if day_first is None and _can_start_with_year([*matches.values()]):
         raise reject(
@@ -91,9 +93,8 @@ def parse_dates(
             try:
                 moment = _parse_date(text, matches.get(text), bool(day_first))
             except ValueError, OverflowError:
-                raise reject(
-                    text, "is not a valid date. Write it as YYYY-MM-DD, or empty the cell."
-                ) from None
+                form = "YYYY-MM-DD, with a time zone as an offset such as +01:00"
+                raise reject(text, f"is not a valid date. Write it as {form}, or empty the field.") from None
             days[index] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_PER_DAY
     return days[codes], day_first
 
@@ -108,23 +109,32 @@ def _can_start_with_year(matches: list[re.Match[str]]) -> bool:
 def _parse_date(text: str, numeric_match: re.Match[str] | None, day_first: bool) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text.strip())
-    from dateutil.parser import parse
-
     text = normalize_nfkc(text)
     if numeric_match:
         first, _, second, year, time = numeric_match.groups()
         day, month = (first, second) if day_first else (second, first)
-        text = f"{datetime(_expand_year(year), int(month), int(day)).date()} {time.lstrip('tT,: ')}"
+        text = f"{datetime(_expand_year(int(year)), int(month), int(day)).date()} {time.lstrip('tT,: ')}"
     elif match := _QUARTER.fullmatch(text):
         return datetime(int(match[1] or match[4]), 3 * int(match[2] or match[3]) - 2, 1)
     elif match := _MONTH_AND_YEAR.fullmatch(text):
-        text = f"{match[1]} {_expand_year(match[2])}"
+        text = f"{match[1]} {_expand_year(int(match[2]))}"
     elif not _UNAMBIGUOUS_DATE.fullmatch(text):
         raise ValueError(text)
+    from dateutil.parser import parse
+
     text = re.sub(r"(?i)_|(?<=^\d{4})m(?=\d\d$)", "-", text, count=2).replace("_", " ")
-    return parse(text, default=datetime(1970, 1, 1), tzinfos=lambda _, offset: offset or 0)
+    text = _ZONE_BEFORE_OFFSET.sub(r"\1 ", text)
+    moment = parse(text, default=datetime(1970, 1, 1), tzinfos=_get_utc_offset)
+    # dateutil takes the century of a two-digit year from today's date.
+    return moment if str(moment.year) in text else moment.replace(year=_expand_year(moment.year % 100))
 
 
-def _expand_year(digits: str) -> int:
-    """Return the year of `digits`. Two digits mean 1969 to 2068, as in POSIX."""
-    return int(digits) if len(digits) > 2 else 1969 + (int(digits) - 69) % 100
+def _get_utc_offset(zone: str | None, offset: int | None) -> int:
+    if zone and offset is None:  # an abbreviation such as CST or IST names several zones
+        raise ValueError(zone)
+    return offset or 0
+
+
+def _expand_year(year: int) -> int:
+    """Return `year` with its century. Two digits mean 1969 to 2068, as in POSIX."""
+    return year if year >= 100 else 1969 + (year - 69) % 100
