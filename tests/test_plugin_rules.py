@@ -1,6 +1,7 @@
 """Plugins as docs/plugins.md describes them: the context, a custom training loop, and randomness."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from nnexp.plugins.registry import BUILT_IN
 from nnexp.plugins.sources import PluginSource
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
 from nnexp.trainers.fitting import fit_methods
+from nnexp.trainers.training_run import IterativeMethod
 
 LINE_SEARCH = """
 from nnexp import UpdateRule
@@ -122,6 +124,34 @@ def test_a_loop_that_ends_by_itself_is_stopped():
     result = fit_xor(source, range(1))
     assert result.columns["status"][0] == STOPPED
     assert result.columns["error"][0] == pytest.approx(compute_xor_loss(result.weights[0]))
+
+
+def test_a_masked_run_keeps_pruned_weights_at_zero_and_returns_its_path():
+    problem = load_named("xor").build_split(0, 0.0).problem
+    start, mask = np.linspace(-1, 2, 9), np.arange(9) % 4 != 0
+    run = IterativeMethod(hidden=[2], max_epochs=3).start_run(problem, 0, weights=start, mask=mask)
+    loss, gradient = run.evaluate(start)
+    assert loss == pytest.approx(compute_xor_loss(start * mask))
+    np.testing.assert_array_equal(run.initial_weights, start * mask)
+    np.testing.assert_array_equal(gradient != 0, mask)
+    run.record_step(start + 0.1)
+    fit = run.build_fit(path=[start, start * mask])
+    np.testing.assert_array_equal(fit.weights, (start + 0.1) * mask)
+    assert len(fit.path) == 2
+    for invalid_mask in (mask[1:], np.arange(9)):
+        with pytest.raises(ValueError, match=r"mask must have shape \(9,\), with True to keep"):
+            IterativeMethod(hidden=[2]).start_run(problem, 0, mask=invalid_mask)
+
+
+def test_early_stopping_selects_among_the_epochs_since_the_last_pruning():
+    problem = load_named("xor").build_split(0, 0.0).problem
+    run = IterativeMethod(hidden=[2]).start_run(replace(problem, validation=problem.train), 0)
+    pruned = [
+        np.array([0, 0, 0, 0, 0, 0, 0, 0, bias]) for bias in (5.0, 3.0, 4.0)
+    ]  # all worse than the start
+    for weights in pruned:
+        run.record_step(weights)
+    np.testing.assert_array_equal(run.build_fit().weights, pruned[1])
 
 
 def test_a_loop_that_records_no_step_ends_at_max_epochs():

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from test_gradients import compute_loss, fit_with_every_driver, make_problem
+from test_gradients import compute_loss, fit_with_every_driver, get_row_orders, make_problem
 
 import nnexp
 from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Rows
+from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
+from nnexp.trainers.initializers import Initializer
 from nnexp.trainers.objective import compute_validation_loss
 from nnexp.trainers.optimizers.adaptive import Adam, Rprop
 from nnexp.trainers.optimizers.backprop import Backprop
@@ -177,11 +179,77 @@ def test_a_line_search_that_never_accepts_ends_at_max_epochs():
     np.testing.assert_array_equal(fits.weights, rule.initialize_parameters(XOR.shape, range(1)))
 
 
-def test_glorot_weights_have_variance_two_over_the_sum_of_fans():
-    shape, method = DatasetInfo(20, 3, 10, False, False), Adam(hidden=[10], initializer="glorot")
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"warmup_epochs": 4}, [0.25, 0.5, 0.75, 1, 1, 1]),
+        ({"schedule": "linear", "warmup_epochs": 2}, [0.5, 1, 1, 0.75, 0.5, 0.25]),
+        ({"schedule": "cosine"}, [1, (2 + 3**0.5) / 4, 0.75, 0.5, 0.25, (2 - 3**0.5) / 4]),
+    ],
+)
+@pytest.mark.parametrize("batch_size", [0, 3])
+def test_a_schedule_scales_every_step_of_an_epoch(settings, expected, batch_size):
+    steps = [lambda self, weights, gradient, state: 1.0, lambda self, weights, gradient, state, context: 1.0]
+    for step in steps:
+        rule = define_rule(step, init_range=0.0, max_epochs=6, batch_size=batch_size, **settings)
+        snapshots = rule.fit_seeds(replace(XOR, has_test_rows=True), range(1)).curves["weights"]
+        np.testing.assert_allclose(np.diff(snapshots[0, :, 0]) / (2 if batch_size else 1), expected)
+
+
+def test_a_long_schedule_is_the_same_in_every_driver():
+    method = Backprop(hidden=[2], schedule="cosine", warmup_epochs=300, max_epochs=700, target_error=0)
+    *all_fits, expected = fit_with_every_driver(method, XOR, range(2))
+    for fits in all_fits:
+        np.testing.assert_allclose(fits.weights, expected.weights, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("name", "variances"), [("glorot", [2 / 30, 2 / 13]), ("he", [2 / 20, 2 / 10])])
+def test_scaled_initial_weights_have_the_published_variance(name, variances):
+    shape, method = DatasetInfo(20, 3, 10, False, False), Adam(hidden=[10], initializer=name)
     layers = method.network(shape).layers(method.initialize_parameters(shape, range(300)))
-    assert [layer[..., :-1].var() for layer in layers] == pytest.approx([2 / 30, 2 / 13], rel=0.03)
+    assert [layer[..., :-1].var() for layer in layers] == pytest.approx(variances, rel=0.03)
     assert not any(layer[..., -1].any() for layer in layers)
+
+
+def define_initializer(draw_layer):
+    return type("Custom", (Initializer,), {"name": "custom", "draw_layer": staticmethod(draw_layer)})()
+
+
+@pytest.mark.parametrize("bias_count", [0, 1])
+def test_a_plugin_draws_layers_with_or_without_biases(bias_count):
+    initializer = define_initializer(
+        lambda fan_in, fan_out, rng: rng.uniform(fan_in, fan_in + 1, (fan_out, fan_in + bias_count))
+    )
+    initializer.check()
+    method = Adam(hidden=[3], initializer="custom").bind_components({"initializer": initializer})
+    weights = method.initialize_parameters(XOR.shape, range(4))
+    assert np.floor(weights[0]).tolist() == [2, 2, 2 * bias_count] * 3 + [3, 3, 3, 3 * bias_count]
+    assert len(set(weights[:, 0])) == 4
+    np.testing.assert_array_equal(method.initialize_parameters(XOR.shape, range(3, 4))[0], weights[3])
+
+
+@pytest.mark.parametrize(
+    ("draw_layer", "message"),
+    [
+        (lambda fan_in, fan_out, rng: np.ones((fan_in, fan_out)), r"shape \(3, 6\).*each unit: \(6, 3\)"),
+        (lambda fan_in, fan_out, rng: np.full((fan_out, fan_in), np.nan), "NaN"),
+        (lambda fan_in, fan_out, rng: np.random.rand(fan_out, fan_in), "Draw from rng alone"),
+    ],
+)
+def test_an_invalid_initializer_is_explained(draw_layer, message):
+    with pytest.raises(ValueError, match=message):
+        define_initializer(draw_layer).check()
+
+
+def test_evaluation_seeds_have_their_own_starts_and_orders_and_the_first_have_curves():
+    method, first = Backprop(max_epochs=2, batch_size=1), FIRST_EVALUATION_SEED
+    fits = method.fit_seeds(XOR, range(first + 17, first + 23))
+    assert len(fits.curves["error"]) == 3 and "weights" not in fits.curves
+    np.testing.assert_array_equal(
+        method.fit_seeds(XOR, range(first + 19, first + 20)).weights[0], fits.weights[2]
+    )
+    assert not np.isin(fits.weights, method.fit_seeds(XOR, range(17, 23)).weights).any()
+    assert (get_row_orders(50, [first], 0) != get_row_orders(50, [0], 0)).any()
 
 
 @pytest.mark.parametrize(("activation", "norm"), [("tanh", 2.1), ("logistic", 4.2)])
@@ -209,6 +277,20 @@ def test_curves_keep_the_last_epoch_while_the_result_is_the_best_one():
         )
         expected = compute_validation_loss(network, curves["weights"], problem.validation, False)
         np.testing.assert_allclose(curves["validation_loss"], expected)
+
+
+@pytest.mark.parametrize(("initializer", "is_pruned"), [("uniform", True), ("glorot", False)])
+def test_early_stopping_restores_no_weight_that_a_rule_has_pruned(initializer, is_pruned):
+    """Weight 2 is a bias. It is nonzero in the best epoch, and 0 from epoch 5 on, when the loss is worse."""
+
+    def step(self, weights, gradient, state, context):
+        change = -gradient if context.step_index == 0 else np.full(len(weights), 3.0)
+        change[2] = -weights[2] if context.step_index >= 4 else 0.01
+        return change
+
+    rule = define_rule(step, initializer=initializer, reduction="mean")
+    (weights,) = rule.fit_seeds(make_problem(30, 30), range(1)).weights
+    assert (weights[2] == 0) == is_pruned
 
 
 def test_the_validation_loss_clips_linear_outputs_for_classes_only():
