@@ -112,8 +112,6 @@ class _CompactEstimator(BaseEstimator):
         dataset = _build_dataset(table, targets, task, **options)
         seed = self.random_state
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
-        if seed < 0:
-            raise InputError(f"random_state is {seed}. Give an integer of at least 0.")
         model = fit_model(dataset, self._build_method(dataset.info), range(seed, seed + 1))
         self._column_names = [column.name for column in dataset.inputs]
         # With an encoder of no units for each unused column, a numeric X needs no copy.

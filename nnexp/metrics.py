@@ -93,10 +93,10 @@ def _compute_auc(outputs: Array, labels: Array) -> Array:
     if len(classes) < 2:
         return np.full(len(outputs), np.nan)
     if outputs.shape[1] == 1 and classes.tolist() == [0, 1]:
-        return _compute_binary_auc(outputs[:, 0], labels == 1)
+        return compute_binary_auc(outputs[:, 0], labels == 1)
     probabilities = compute_probabilities(outputs)
     areas = [
-        _compute_binary_auc(probabilities[:, label], labels == label)
+        compute_binary_auc(probabilities[:, label], labels == label)
         if 0 <= label < probabilities.shape[1]
         else np.full(len(outputs), 0.5)  # a class without an output ties on all rows
         for label in classes
@@ -104,7 +104,7 @@ def _compute_auc(outputs: Array, labels: Array) -> Array:
     return np.asarray(sum(areas)) / len(areas)
 
 
-def _compute_binary_auc(scores: Array, is_positive: Array) -> Array:
+def compute_binary_auc(scores: Array, is_positive: Array) -> Array:
     """Return the normalised Mann-Whitney U of `scores` (run_count, row_count). A tie counts as one half."""
     order = scores.argsort(axis=1)
     sorted_scores, positions = np.take_along_axis(scores, order, axis=1), np.arange(len(is_positive))

@@ -6,75 +6,52 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nnexp.cli.init import decimal_option, encoding_option, header_option, sheet_option
-from nnexp.cli.selection_options import build_selection_options
+from nnexp.cli.run_options import add_run_options, load_stored_runs
 from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, reject_input_overwrite, write_output
 from nnexp.errors import InputError, format_count, format_list
 
 if TYPE_CHECKING:
     from nnexp.model.model import Model
     from nnexp.store.selection import Selection
+    from nnexp.workflows.stored_runs import Threshold
 
 MAX_LISTED_COLUMN_COUNT = 50
 
 
 @click.command()
-@build_selection_options(has_all=False)
-@click.option("--method", metavar="NAME", help="Only cells of this method.")
-@click.option("--label", metavar="TEXT", help="Only cells with this label.")
-@click.option("--dataset", metavar="NAME", help="Only cells on this data set.")
-@click.option("--cell", metavar="ID", help="Only this cell; an ambiguous choice lists the candidates.")
-@click.option(
-    "--seed",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Export this run.  [default: by validation loss, else evidence, else training error]",
-)
-@click.option("--fold", type=int, metavar="K", help="Export this fold's network, from 0.")
+@add_run_options
 @click.option("--refit", is_flag=True, help="Train the cell again on all rows, and export that network.")
-@click.option("--plugin", "plugins", multiple=True, type=PATH_TYPE, help="The method's file, for --refit.")
 @click.option("--output", "-o", required=True, type=FILE_TYPE, help="NAME.json, NAME.onnx or NAME.h")
 def export(
     directory: Path,
     selection: Selection,
     seed: int | None,
     fold: int | None,
+    threshold: Threshold,
     refit: bool,
     plugins: tuple[Path, ...],
     output: Path,
-    **filters: str | None,
 ) -> None:
     """Write one trained network, with its preprocessing and class names."""
     from nnexp.model.exporters import encode_model, validate_suffix
     from nnexp.model.source_files import record_source_files
-    from nnexp.store.results import read_results
-    from nnexp.workflows.export import load_stored_model, refit_model
-    from nnexp.workflows.export_selection import select_cell
+    from nnexp.workflows.export import build_export_model
 
     reject_input_overwrite(output, *plugins, results_directory=directory)
     validate_suffix(output)
-    if refit and fold is not None:
-        raise InputError("--refit trains on all rows, and --fold takes a stored network. Give one of them.")
-    experiments = read_results(directory, selection, print_message)
-    cell = select_cell(experiments, filters)
-    results = next(results for results in experiments if cell in results.cells)
-    if refit:
-        model = refit_model(results, cell, seed, plugins)
-    else:
-        model = load_stored_model(results, cell, seed, fold, print_message)
+    runs = load_stored_runs(directory, selection, plugins)
+    model = build_export_model(runs, refit, seed, fold, threshold, print_message)
     if output.suffix.lower() == ".json":
-        model = record_source_files(model, results.input_paths, output)
+        model = record_source_files(model, runs.results.input_paths, output)
     write_output([encode_model(model, output, print_message)], output)
     _print_export_summary(model, output)
 
 
 def _print_export_summary(model: Model, output: Path) -> None:
-    from nnexp.model.description import describe_score, describe_size
+    from nnexp.model.description import describe_origin, describe_score, describe_size
 
     origin = model.origin
-    print_message(
-        f"Wrote {output}: {origin['method']} on {origin['dataset']}, seed {origin['seed']}, "
-        f"{origin['choice']}."
-    )
+    print_message(f"Wrote {output}: {describe_origin(model)}, seed {origin['seed']}, {origin['choice']}.")
     print_message(describe_score(model))
     columns, order = [encoder.name for encoder in model.inputs], ""
     if model.importances:
@@ -98,6 +75,9 @@ def _print_export_summary(model: Model, output: Path) -> None:
 @click.option(
     "--threshold", type=float, metavar="P", help="Predict the second of two classes above this probability."
 )
+@click.option(
+    "--interval", "coverage", type=float, metavar="P", help="Add limits that cover this fraction of the rows."
+)
 @sheet_option
 @header_option
 @decimal_option
@@ -108,6 +88,7 @@ def predict(
     data_path: Path,
     kept_names: tuple[str, ...],
     threshold: float | None,
+    coverage: float | None,
     output: Path | None,
     **read_options: Any,
 ) -> None:
@@ -115,9 +96,34 @@ def predict(
     import numpy as np
 
     from nnexp.data.spec import ReadOptions
-    from nnexp.model.input_reading import compute_prediction_columns, read_model_records, read_raw_values
+    from nnexp.model.input_reading import read_model_records, read_raw_values
+    from nnexp.model.prediction_output import (
+        compute_prediction_columns,
+        encode_columns,
+        validate_output_suffix,
+    )
+
+    model = read_protected_model(model_path, data_path, output).apply_threshold(threshold)
+    validate_output_suffix(output)
+    if coverage is not None:
+        model.validate_coverage(coverage)
+    records = read_model_records(model, data_path, ReadOptions(**read_options))
+    kept_columns = {name: np.array(records.read_texts(name), object) for name in kept_names}
+    raw = read_raw_values(model, records, print_message, print_message)
+    columns = compute_prediction_columns(model, raw, coverage)
+    if conflicts := kept_columns.keys() & columns.keys():
+        raise InputError(f"--keep {min(conflicts)}: an output column has that name. Rename the input column.")
+    if model.threshold is not None and model.classes:
+        rows = format_count(int((columns["prediction"] == model.classes[1]).sum()), "row")
+        print_message(
+            f"Predicted '{model.classes[1]}' for {rows}, where its probability is above {model.threshold:g}."
+        )
+    write_output(encode_columns(kept_columns | columns, output), output)
+
+
+def read_protected_model(model_path: Path, data_path: Path, output: Path | None) -> Model:
+    """Read a model, and refuse an `output` that is the model, `data_path` or a file that the model names."""
     from nnexp.model.json_format import read_model
-    from nnexp.model.prediction_output import encode_columns, validate_output_suffix
     from nnexp.model.source_files import list_protected_paths
 
     model = read_model(model_path)
@@ -125,17 +131,4 @@ def predict(
         reject_input_overwrite(
             output, data_path, model_path, *list_protected_paths(model, model_path, output)
         )
-    validate_output_suffix(output)
-    model = model.apply_threshold(threshold)
-    records = read_model_records(model, data_path, ReadOptions(**read_options))
-    kept_columns = {name: np.array(records.read_texts(name), object) for name in kept_names}
-    raw = read_raw_values(model, records, print_message, print_message)
-    columns = compute_prediction_columns(model, raw)
-    if conflicts := kept_columns.keys() & columns.keys():
-        raise InputError(f"--keep {min(conflicts)}: an output column has that name. Rename the input column.")
-    if threshold is not None and model.classes:
-        rows = format_count(int((columns["prediction"] == model.classes[1]).sum()), "row")
-        print_message(
-            f"Predicted '{model.classes[1]}' for {rows}, where its probability is above {threshold:g}."
-        )
-    write_output(encode_columns(kept_columns | columns, output), output)
+    return model

@@ -1,11 +1,13 @@
 """Reads the records of a file, a DataFrame or an array as a model's raw values."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from nnexp.data.categories import MISSING, UNSEEN
-from nnexp.data.encoding import ROUNDING_TOLERANCE, NumericScaler, OneHotEncoder
+from nnexp.data.columns import MISSING, UNSEEN
+from nnexp.data.dataset import Dataset
+from nnexp.data.encoding import ROUNDING_TOLERANCE, NumericScaler, OneHotEncoder, get_raw_values
 from nnexp.data.model_inputs import RecordLayout, Records, read_records
 from nnexp.data.readers.frame import Table
 from nnexp.data.spec import ReadOptions
@@ -16,11 +18,19 @@ from nnexp.network import Array
 
 def read_model_records(model: Model, source: Path | Table, options: ReadOptions | None = None) -> Records:
     """Read `source`, a path, DataFrame or array, with the column types that `model` was trained on."""
-    if hasattr(source, "to_pandas"):  # polars or Arrow
-        source = source.to_pandas()
     inputs, targets = ([encoder.name for encoder in part] for part in (model.inputs, model.targets))
     layout = RecordLayout(inputs, inputs + targets + model.unused_inputs, targets, model.positions)
     return read_records(source, model.schema, layout, options)
+
+
+def get_dataset_values(model: Model, dataset: Dataset, rows: Array) -> Array:
+    """Return the raw values (len(model.inputs), len(rows)) of `rows` of the model's own data set."""
+    columns = {column.name: column for column in dataset.inputs}
+    raw = np.empty((len(model.inputs), len(rows)))
+    for encoder, values in zip(model.inputs, raw, strict=True):
+        column = columns[encoder.name]
+        values[:] = get_raw_values(encoder, replace(column, values=column.values[rows]))
+    return raw
 
 
 def read_raw_values(model: Model, records: Records, notify: Notify, notify_missing: Notify) -> Array:
@@ -85,14 +95,3 @@ def _report_outliers(encoder: NumericScaler, values: Array, notify: Notify) -> N
             f"{low:.10g} to {high:.10g}, such as {outliers[0]:.10g}. Check the unit; such predictions are "
             "unreliable."
         )
-
-
-def compute_prediction_columns(model: Model, raw: Array) -> dict[str, Array]:
-    """Return the output columns of `predict`, by name. Class names have the dtype object."""
-    if not model.classes:
-        names = [f"prediction_{target.name}" for target in model.targets]
-        return dict(zip(names if len(names) > 1 else ["prediction"], model.predict_values(raw), strict=True))
-    outputs = model.compute_outputs(raw)
-    columns = {"prediction": np.array(model.classes, object)[model.select_classes(outputs)]}
-    names = [f"probability_{name}" for name in model.classes]
-    return columns | dict(zip(names, model.compute_probabilities(outputs), strict=True))

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from nnexp.data.encoding import build_encoder
 from nnexp.data.schema import Schema
 from nnexp.errors import InputError
+from nnexp.model.intervals import Calibration
 from nnexp.model.model import Model
 from nnexp.model.schema import COLUMN_TAGS, FORMAT, FieldError, ModelRecord
 from nnexp.network import Network
@@ -41,6 +42,7 @@ def encode_json(model: Model) -> bytes:
         "shortcuts": network.get_shortcut_weights(model.weights).tolist() if network.shortcuts else None,
         "threshold": model.threshold,
         "lower_bounds": None if bounds is None else np.where(np.isinf(bounds), None, bounds).tolist(),
+        "calibrations": model.calibrations and list(map(vars, model.calibrations)),
     }
     text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
     # Each list of numbers goes on one line.
@@ -79,6 +81,7 @@ def read_model(path: Path) -> Model:
         importances=record.importances,
         threshold=record.threshold,
         lower_bounds=np.array([-np.inf if b is None else b for b in bounds]) if bounds else None,
+        calibrations=[Calibration(**dict(each)) for each in record.calibrations or ()] or None,
     )
 
 

@@ -7,10 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from nnexp.data.encoding import ColumnEncoder, InputEncoder, NumericScaler, OneHotEncoder, build_encoder
+from nnexp.data.encoding import (
+    ColumnEncoder,
+    InputEncoder,
+    NumericScaler,
+    OneHotEncoder,
+    build_encoder,
+    unscale_outputs,
+)
 from nnexp.data.schema import Schema
 from nnexp.errors import InputError
 from nnexp.metrics import compute_probabilities
+from nnexp.model.intervals import Calibration
 from nnexp.model.simplification import remove_dead_units
 from nnexp.network import Array, Network, predict_class_indices
 
@@ -30,15 +38,11 @@ class Model:
     importances: dict[str, float] | None = None  # by input column, in decreasing order
     threshold: float | None = None  # the second of two classes is predicted above this probability
     lower_bounds: Array | None = None  # (target_count,) of a regression's predictions; −inf for no bound
+    calibrations: list[Calibration] | None = None  # for each target of a regression with held-out rows
 
     @cached_property
     def classes(self) -> list[str] | None:
         return self.targets[0].levels if isinstance(self.targets[0], OneHotEncoder) else None
-
-    @cached_property
-    def target_scaling(self) -> Array:
-        """Scales and offsets (2, target_count) of a regression: a value is output × scale + offset."""
-        return np.array([(t.scale, t.offset) for t in self.targets if isinstance(t, NumericScaler)]).T
 
     @cached_property
     def input_encoder(self) -> InputEncoder:
@@ -76,8 +80,29 @@ class Model:
 
     def predict_values(self, raw: Array) -> Array:
         """Return a regression's predictions (target_count, row_count), in the targets' units."""
-        scales, offsets = self.target_scaling[..., None]
-        values = self.compute_outputs(raw) * scales + offsets
+        return self._apply_bounds(unscale_outputs(self.targets, self.compute_outputs(raw)))
+
+    def validate_coverage(self, coverage: float) -> None:
+        """Raise `InputError` unless the model can give intervals of `coverage`."""
+        if not 0 < coverage < 1:
+            raise InputError(f"The interval's coverage is {coverage:g}. Give a fraction, such as 0.9.")
+        if self.classes:
+            raise InputError(
+                "An interval needs a regression, and this model has classes. Use its probabilities."
+            )
+        if self.calibrations is None:
+            raise InputError(
+                "An interval needs the errors of held-out rows, and this model has none. Export it from runs "
+                "with folds or test rows, while their data is available."
+            )
+
+    def compute_intervals(self, values: Array, coverage: float) -> Array:
+        """Return the lower and upper limits (2, target_count, row_count) around the predicted `values`."""
+        pairs = zip(self.calibrations or (), values, strict=True)
+        half_widths = np.array([calibration.compute_half_widths(row, coverage) for calibration, row in pairs])
+        return self._apply_bounds(np.array([values - half_widths, values + half_widths]))
+
+    def _apply_bounds(self, values: Array) -> Array:
         return values if self.lower_bounds is None else np.maximum(values, self.lower_bounds[:, None])
 
     def compute_probabilities(self, outputs: Array) -> Array:
@@ -101,6 +126,10 @@ class Model:
         if not 0 <= threshold <= 1:
             raise InputError(f"The threshold is {threshold:g}. Give a probability from 0 to 1.")
         return replace(self, threshold=float(threshold))
+
+    def add_scores(self, scores: dict[str, Any]) -> Self:
+        """Return this model with `scores`, which were measured at its threshold, in its `origin`."""
+        return replace(self, origin=self.origin | scores | {"scored_threshold": self.threshold})
 
 
 def extract_run_scores(runs: dict[str, Array], run_index: int) -> dict[str, Any]:

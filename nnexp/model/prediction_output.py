@@ -1,4 +1,4 @@
-"""Encodes the output columns of `predict` as CSV, xlsx or Parquet."""
+"""The output columns of `predict`, and their encoding as CSV, xlsx or Parquet."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,8 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nnexp.csv_output import iterate_csv_chunks, to_csv_value
 from nnexp.errors import InputError
+from nnexp.model.model import Model
 from nnexp.network import Array
 
 BLOCK_ROW_COUNT = 10_000
@@ -15,9 +18,26 @@ MAX_XLSX_ROW_COUNT, MAX_XLSX_COLUMN_COUNT, MAX_XLSX_TEXT_LENGTH = 1_048_575, 16_
 _UNSUPPORTED_SUFFIXES = (".xls", ".xlsm", ".ods", ".gz", ".arff")  # readable, but not CSV
 
 
+def compute_prediction_columns(model: Model, raw: Array, coverage: float | None = None) -> dict[str, Array]:
+    """Return the columns by name, with intervals of `coverage`. Class names have the dtype object."""
+    if model.classes:
+        outputs = model.compute_outputs(raw)
+        names = [f"probability_{name}" for name in model.classes]
+        columns = {"prediction": np.array(model.classes, object)[model.select_classes(outputs)]}
+        return columns | dict(zip(names, model.compute_probabilities(outputs), strict=True))
+    values = model.predict_values(raw)
+    limits = () if coverage is None else model.compute_intervals(values, coverage)
+    names = [f"prediction_{target.name}" for target in model.targets] if len(values) > 1 else ["prediction"]
+    return {
+        name + suffix: array[index]
+        for index, name in enumerate(names)
+        for suffix, array in zip(("", "_lower", "_upper"), (values, *limits), strict=False)
+    }
+
+
 def validate_output_suffix(path: Path | None) -> None:
     if path is not None and path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
-        raise InputError(f"-o {path}: predict cannot write {path.suffix}. Use .csv, .xlsx or .parquet.")
+        raise InputError(f"-o {path}: cannot write {path.suffix}. Use .csv, .xlsx or .parquet.")
 
 
 def encode_columns(columns: Mapping[str, Array], path: Path | None) -> Iterable[str | bytes]:

@@ -11,6 +11,7 @@ import numpy as np
 from nnexp.errors import InputError
 from nnexp.model.description import describe_score, describe_size
 from nnexp.model.exporters import encode_model
+from nnexp.model.formulas import format_formulas
 from nnexp.model.input_reading import read_model_records, read_raw_values
 from nnexp.model.json_format import read_model
 from nnexp.model.model import Model
@@ -46,16 +47,20 @@ class Predictor:
         """The importance of each input column, in decreasing order, if `export` could measure it."""
         return self.model.importances
 
+    @property
+    def threshold(self) -> float | None:
+        """The stored probability above which the second of two classes is predicted, if there is one."""
+        return self.model.threshold
+
     def predict(self, data: Any, threshold: float | None = None) -> Array:
         """Return class names or values (row_count,); for several targets, (row_count, target_count).
 
-        With `threshold`, the second of two classes is predicted where its probability exceeds that.
+        The second of two classes is predicted above the probability `threshold`, by default the model's.
         """
         model = self.model.apply_threshold(threshold)
         raw = self.read_raw_values(data)
         if not self.classes:
-            values = model.predict_values(raw)
-            return values[0] if len(values) == 1 else values.T
+            return _transpose_values(model.predict_values(raw))
         return np.array(self.classes, object)[model.select_classes(model.compute_outputs(raw))]
 
     def predict_proba(self, data: Any) -> Array:
@@ -63,6 +68,17 @@ class Predictor:
         if not self.classes:
             raise InputError("predict_proba needs classes, and this model is a regression. Use predict.")
         return self.model.compute_probabilities(self.model.compute_outputs(self.read_raw_values(data))).T
+
+    def predict_interval(self, data: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Return the lower and the upper limits of a regression's intervals, each shaped as in `predict`."""
+        self.model.validate_coverage(coverage)
+        values = self.model.predict_values(self.read_raw_values(data))
+        lower, upper = map(_transpose_values, self.model.compute_intervals(values, coverage))
+        return lower, upper
+
+    def explain(self) -> str:
+        """Return the network as formulas, as `nnexp explain` prints them."""
+        return format_formulas(self.model)
 
     def read_raw_values(self, data: Any) -> Array:
         """Return the numbers and level indices (len(input_names), row_count) that a C header takes."""
@@ -72,6 +88,10 @@ class Predictor:
     def export(self, path: str | PathLike[str]) -> None:
         """Write the model in the format of the suffix of `path`: .json, .onnx or .h."""
         Path(path).write_bytes(encode_model(self.model, Path(path), _warn))
+
+
+def _transpose_values(values: Array) -> Array:
+    return values[0] if len(values) == 1 else values.T
 
 
 def _warn(message: str) -> None:

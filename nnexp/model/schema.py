@@ -85,6 +85,11 @@ class LayerRecord(Record):
     biases: list[float]
 
 
+class CalibrationRecord(Record):
+    prediction_quantiles: list[float] = Field(min_length=2)
+    errors: list[Annotated[float, Field(ge=0)]]
+
+
 class ModelRecord(Record):
     format: int = Field(ge=1)
     nnexp: str
@@ -100,6 +105,7 @@ class ModelRecord(Record):
     shortcuts: Matrix | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     lower_bounds: list[float | None] | None = None
+    calibrations: list[CalibrationRecord] | None = None
 
     def find_errors(self) -> Iterator[FieldError]:
         """Yield the inconsistencies between fields."""
@@ -116,11 +122,9 @@ class ModelRecord(Record):
         expected_count = sum(target.unit_count for target in self.targets)
         if self.threshold is not None and (self.task, expected_count) != ("classification", 2):
             yield "threshold", "needs two classes"
-        if self.lower_bounds is not None and (self.task, expected_count) != (
-            "regression",
-            len(self.lower_bounds),
-        ):
-            yield "lower_bounds", "needs one value for each target of a regression"
+        for field, values in (("lower_bounds", self.lower_bounds), ("calibrations", self.calibrations)):
+            if values is not None and (self.task, expected_count) != ("regression", len(values)):
+                yield field, "needs one value for each target of a regression"
         output_count = len(self.layers[-1].weights)
         is_binary = is_categorical[0] and (expected_count, output_count) == (2, 1)
         if output_count != expected_count and not is_binary:

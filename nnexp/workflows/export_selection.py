@@ -1,55 +1,60 @@
-"""Selects the stored cell and run to export. No test score is used."""
+"""Selects the stored cell and runs to export or evaluate. No test score is used."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from pathlib import Path
 from shlex import quote
 
 import numpy as np
 
 from nnexp.analysis import summary
+from nnexp.analysis.best import select_trials
 from nnexp.analysis.groups import group_cells
-from nnexp.errors import InputError, format_list
-from nnexp.model.model import Model, build_model, extract_run_scores
+from nnexp.errors import InputError, Notify, format_list
 from nnexp.status import DIVERGED
-from nnexp.store.results import Results
+from nnexp.store.results import Results, read_results
+from nnexp.store.selection import Selection
 from nnexp.store.stored_cell import StoredCell
 
 MAX_LISTED_CELL_COUNT = 30
 
-# The value that each option of `export` matches, from the most convenient option to the least.
+# The value that each option matches, from the most convenient option to the least.
 _VALUE_GETTERS: dict[str, Callable[[StoredCell], str]] = {
     "method": lambda cell: cell.info.method,
     "dataset": lambda cell: cell.info.data.name,
     "experiment": lambda cell: cell.experiment,
     "label": lambda cell: cell.info.label or "",
-    "cell": lambda cell: cell.info.id,
+    "cell": lambda cell: cell.info.id[:8],
 }
 
 
-def select_cell(results: list[Results], filters: Mapping[str, str | None]) -> StoredCell:
-    """Return the one cell that matches `filters` (option: value), preferring those of the latest config."""
-    cells = [cell for experiment in results for cell in experiment.cells]
-    for option, expected in filters.items():
-        if expected is not None:
-            cells = _filter_cells(cells, option, expected)
-    experiments_with_latest = {cell.experiment for cell in cells if cell.is_latest}
-    cells = [cell for cell in cells if cell.is_latest or cell.experiment not in experiments_with_latest]
+def select_cell(directory: Path, selection: Selection, notify: Notify) -> tuple[Results, StoredCell]:
+    """Return the one cell of `selection`, preferring the latest config and each method's selected trial."""
+    results_by_cell = {
+        cell: results
+        for results in read_results(directory, selection, notify)
+        for cell in [each for each in results.cells if each.is_latest] or results.cells
+    }
+    cells = list(results_by_cell)
+    if len(cells) > 1:
+        selected_trials = [
+            trial
+            for name in {cell.experiment for cell in cells}
+            for trial in select_trials([cell for cell in cells if cell.experiment == name])
+        ]
+        searches = set(map(_get_search_key, selected_trials))
+        cells = [
+            cell
+            for cell in cells
+            if cell in selected_trials or cell.info.trial is None or _get_search_key(cell) not in searches
+        ]
     if len(cells) > 1:
         raise InputError(_describe_candidates(cells))
-    return cells[0]
+    return results_by_cell[cells[0]], cells[0]
 
 
-def _filter_cells(cells: list[StoredCell], option: str, expected: str) -> list[StoredCell]:
-    values, key = list(map(_VALUE_GETTERS[option], cells)), expected.casefold()
-    matches = [
-        cell
-        for cell, value in zip(cells, values, strict=True)
-        if (value.startswith(key) if option == "cell" else value.casefold() == key)
-    ]
-    if not matches:
-        choices = format_list(dict.fromkeys(f"'{value}'" for value in values if value)) or "none"
-        raise InputError(f"--{option} {expected}: no cell has that value. The values are: {choices}.")
-    return matches
+def _get_search_key(cell: StoredCell) -> tuple[str | None, ...]:
+    return cell.experiment, cell.info.data.digest, cell.info.method, cell.info.label
 
 
 def _describe_candidates(cells: list[StoredCell]) -> str:
@@ -61,7 +66,6 @@ def _describe_candidates(cells: list[StoredCell]) -> str:
         for cell, name in zip(group.cells, group.names, strict=True):
             values = {option: get_value(cell) for option, get_value in _VALUE_GETTERS.items()}
             unique = [option for option, value in values.items() if value and counts[option][value] == 1]
-            values["cell"] = values["cell"][:8]
             arguments = (
                 f"--{option} {quote(values[option])}" for option in unique[:1] or ["experiment", "cell"]
             )
@@ -70,19 +74,12 @@ def _describe_candidates(cells: list[StoredCell]) -> str:
         lines.append(
             f"  and {len(cells) - MAX_LISTED_CELL_COUNT:,} more. --where KEY=VALUE selects by setting."
         )
-    if all(cell.info.data.folds for cell in cells):
-        lines.append("These runs have folds: --refit trains the chosen cell on all rows.")
     return "\n".join(lines)
 
 
-def select_run(cell: StoredCell, seed: int | None, fold: int | None) -> tuple[int, str]:
-    """Return the index into `cell.runs` of the run to export, and the reason for that choice."""
-    if cell.info.data.folds and fold is None:
-        raise InputError(
-            f"These runs have {cell.info.data.folds} folds, so each network saw only part of the rows. Add "
-            "--refit to train one on all rows, or take one fold's network with --fold 0."
-        )
-    is_candidate = cell.runs["fold"] == (fold or 0)
+def select_run(cell: StoredCell, seed: int | None, fold: int) -> tuple[int, str]:
+    """Return the index into `cell.runs` of the run of `fold` to use, and the reason for that choice."""
+    is_candidate = cell.runs["fold"] == fold
     if not is_candidate.any():
         raise InputError(f"--fold {fold}: the stored folds are {format_list(np.unique(cell.runs['fold']))}.")
     if seed is not None:
@@ -104,18 +101,9 @@ def select_run(cell: StoredCell, seed: int | None, fold: int | None) -> tuple[in
     return run_index, f"chosen from {int(is_candidate.sum())} by {criterion}"
 
 
-def load_run_model(cell: StoredCell, run_index: int, reason: str) -> Model:
-    """Return the model of the run at `run_index` of `cell`. `reason` describes how that run was selected."""
-    batch, network, weights = cell.load_network(run_index)
-    info = cell.info
-    origin = {
-        "experiment": cell.experiment,
-        "dataset": info.data.name,
-        "method": info.method,
-        "choice": reason,
-    }
-    fold = {"fold": batch.header.fold} if info.data.folds else {}
-    scores = extract_run_scores(cell.runs, run_index)
-    return build_model(
-        network, weights, batch.header.encoding, origin | fold | scores | {"settings": info.settings}
-    )
+def select_fold_runs(
+    cell: StoredCell, seed: int | None = None, fold: int | None = None
+) -> list[tuple[int, str]]:
+    """Return `select_run` for `fold`, or by default for each stored fold."""
+    folds = np.unique(cell.runs["fold"]).tolist() if fold is None else [fold]
+    return [select_run(cell, seed, each) for each in folds]

@@ -6,19 +6,32 @@ import numpy as np
 
 from nnexp.data.dataset import Dataset
 from nnexp.errors import InputError
+from nnexp.model.description import summarize_scores
 from nnexp.model.importance import add_importances
 from nnexp.model.model import Model, build_model, extract_run_scores
+from nnexp.model.predictions import predict_dataset_rows
 from nnexp.network import Array
 from nnexp.status import DIVERGED
 from nnexp.trainers.fitting import fit_methods
 from nnexp.trainers.method import Method
+from nnexp.workflows.stored_runs import Threshold, apply_threshold
+
+MAX_SEED = 10**18  # fits int64
 
 # From the columns of the runs table and the indices of the candidate runs to one index and the reason.
 type RunSelector = Callable[[dict[str, Array], Array], tuple[int, str]]
 
 
-def fit_model(dataset: Dataset, method: Method, seeds: range, select_run: RunSelector | None = None) -> Model:
+def fit_model(
+    dataset: Dataset,
+    method: Method,
+    seeds: range,
+    select_run: RunSelector | None = None,
+    threshold: Threshold = None,
+) -> Model:
     """Fit `method` to `dataset`, which has no test rows. `select_run` chooses among several `seeds`."""
+    if not 0 <= seeds[0] <= MAX_SEED:
+        raise InputError(f"The seed is {seeds[0]}. Give an integer from 0 to {MAX_SEED}.")
     if errors := [
         f"{key} of {method.name}: {reason}" for key, reason in method.validate_settings(dataset.info)
     ]:
@@ -37,4 +50,6 @@ def fit_model(dataset: Dataset, method: Method, seeds: range, select_run: RunSel
     model = build_model(
         result.network, result.weights[run_index], split.describe_encoding(), origin | scores | settings
     )
-    return add_importances(model, dataset, np.arange(len(dataset.split_assignments)))
+    rows = np.arange(len(dataset.split_assignments))
+    model = add_importances(apply_threshold(model, threshold, dataset, rows), dataset, rows)
+    return model.add_scores(summarize_scores([predict_dataset_rows(model, dataset, rows, rows)], "train"))

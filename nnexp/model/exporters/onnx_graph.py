@@ -204,7 +204,7 @@ def _add_class_outputs(graph: _Graph, outputs: str, model: Model) -> list[Any]:
 
 
 def _add_regression_outputs(graph: _Graph, outputs: str, model: Model) -> list[Any]:
-    scales, offsets = model.target_scaling
+    scales, offsets = np.array([(e.scale, e.offset) for e in model.targets if isinstance(e, NumericScaler)]).T
     values = _add_offset(graph, graph.add_node("Mul", outputs, scales), offsets)
     bounds = [] if model.lower_bounds is None else [model.lower_bounds]
     graph.add_node("Max", values, *bounds, output="prediction")
