@@ -9,18 +9,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_cells import make_cell, make_convergence_cell
 
+from nnexp.analysis.curves import compute_solved_steps
 from nnexp.analysis.groups import group_cells
 from nnexp.analysis.study import build_study
+from nnexp.analysis.tuning_curves import compute_expected_scores, compute_tuning_curves
 from nnexp.data.encoding import NumericScaler, OneHotEncoder
 from nnexp.data.input_transform import AsinhTransform
 from nnexp.network import Network
-from nnexp.reporting.plots import network, path, ranks, solved, sweeps, tuning
+from nnexp.reporting.plots import network, path, ranks, sweeps, tuning
 from nnexp.reporting.plots.axes import fit_scale, format_tick
 from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.plots.palette import METHOD_COLORS, Palette
-from nnexp.reporting.plots.sweep_data import build_setting_axis
+from nnexp.reporting.plots.palette import METHOD_COLORS, assign_styles, get_color
+from nnexp.reporting.plots.sweep_axes import build_setting_axis
 
-OPTIONS = PlotOptions(Palette([]))
+OPTIONS = PlotOptions()
 
 
 def list_data_lines(panel):
@@ -45,7 +47,7 @@ def make_study(epochs_by_method):
 def test_expected_scores_equal_the_mean_over_all_subsets(scores):
     indices = range(len(scores))
     expected = [np.mean([scores[min(s)] for s in combinations(indices, k + 1)]) for k in indices]
-    assert tuning.compute_expected_scores(np.array(scores)) == pytest.approx(expected, abs=1e-9)
+    assert compute_expected_scores(np.array(scores)) == pytest.approx(expected, abs=1e-9)
 
 
 def test_tuning_selects_on_even_seeds_reports_odd_seeds_and_caps_unsolved_trials():
@@ -55,7 +57,7 @@ def test_tuning_selects_on_even_seeds_reports_odd_seeds_and_caps_unsolved_trials
         for rate, epochs in epochs_by_rate.items()
     ]
     study = build_study(cells)
-    (drawing,) = tuning.draw_tuning_curves(study, OPTIONS)
+    (drawing,) = tuning.draw_tuning_curves(study)
     expected = [[1, (100 + 40 + 10) / 3], [2, (40 + 10 + 40) / 3], [3, study.scores[0, 0]]]
     np.testing.assert_allclose(get_points_by_color(drawing.panels[0])[METHOD_COLORS["bp"]], expected)
     assert study.scores[0, 0] == 40
@@ -72,17 +74,17 @@ def test_tuning_never_selects_by_test_scores_and_caps_losses_at_the_baseline():
         for loss, rmse in ((0.1, 3.0), (0.2, 1.0), (0.3, 1e6))
     ]
     (row,) = build_study(cells).rows
-    assert tuning.compute_tuning_curves(row)["bp"] == pytest.approx([13 / 3, 7 / 3, 3])
+    assert compute_tuning_curves(row)["bp"] == pytest.approx([13 / 3, 7 / 3, 3])
 
 
 def test_performance_ratios_of_zero_and_infinite_losses():
-    losses = np.array([[2, 6, inf], [0, 0, 1], [inf, inf, inf]])
-    assert ranks.compute_performance_ratios(losses).tolist() == [[1, 3, inf], [1, 1, inf], [inf] * 3]
+    study = make_study({"a": [2, 0, -100], "b": [6, 0, -100], "c": [-100, 1, -100]})
+    assert study.performance_ratios.tolist() == [[1, 3, inf], [1, 1, inf], [inf] * 3]
 
 
 def test_profiles_count_the_data_sets_within_each_factor():
     study = make_study({"bp": [10, 40, -100, 30], "adam": [20, 10, 50, 30]})
-    (drawing,) = ranks.draw_profiles(study, OPTIONS)
+    (drawing,) = ranks.draw_profiles(study)
     points = get_points_by_color(drawing.panels[0])
     assert points[METHOD_COLORS["bp"]][:-1] == [[1, 50], [4, 75]]
     assert points[METHOD_COLORS["adam"]][:-1] == [[1, 75], [2, 100]]
@@ -90,20 +92,19 @@ def test_profiles_count_the_data_sets_within_each_factor():
 
 def test_rank_bars_join_the_methods_that_the_paired_tests_do_not_separate():
     study = make_study({"bp": [30, 20] * 4 + [30], "adam": [20, 30] * 4 + [20], "lm": [5] * 9})
-    (drawing,) = ranks.draw_ranks(study, OPTIONS)
+    (drawing,) = ranks.draw_ranks(study)
     (panel,) = drawing.panels
     bars = [list(line.get_xdata()) for line in panel.lines if line.get_linewidth() > 3]
     assert bars == [pytest.approx([22 / 9, 23 / 9])]
     labels = {text.get_text().strip() for text in panel.texts}
-    # Demšar (2006): CD = q sqrt(k (k + 1) / (6 N)), with q = 2.343 for k = 3.
-    assert {"lm (1.00)", "adam (2.44)", "bp (2.56)", f"CD = {2.343 * (12 / 54) ** 0.5:.2f}"} <= labels
+    assert labels == {"lm (1.00)", "adam (2.44)", "bp (2.56)", "1", "2", "3"}
     assert "Too few" not in drawing.text.caption
 
 
 def test_a_pair_that_no_bar_can_join_is_named_in_the_caption():
     # lm always beats adam, and beats bp on only 6 of 9 data sets.
     study = make_study({"lm": [10] * 9, "adam": [20] * 9, "bp": [5] * 2 + [10] + [30] * 6})
-    (drawing,) = ranks.draw_ranks(study, OPTIONS)
+    (drawing,) = ranks.draw_ranks(study)
     assert "do not differ either: lm and bp." in drawing.text.caption
 
 
@@ -120,7 +121,7 @@ def test_indistinct_ranges_are_the_maximal_ranges_without_a_different_pair(diffe
 
 
 def test_solved_steps_count_every_run():
-    epochs, percents = solved.compute_solved_steps(make_convergence_cell("bp", [0, 7, 7, 20, -100]), 100)
+    epochs, percents = compute_solved_steps(make_convergence_cell("bp", [0, 7, 7, 20, -100]), 100)
     assert dict(zip(epochs, percents, strict=True)) == {1: 20, 7: 60, 20: 80, 100: 80}
 
 
@@ -163,7 +164,7 @@ def test_a_derived_setting_at_its_default_does_not_split_a_grid():
 
 
 def test_one_requested_setting_shows_every_cell_and_the_best_at_each_value():
-    (drawing,) = sweeps.draw_sweeps(make_sweep_group(), PlotOptions(Palette([]), settings=("beta1",)))
+    (drawing,) = sweeps.draw_sweeps(make_sweep_group(), PlotOptions(settings=("beta1",)))
     points, best = (line.get_xydata().tolist() for line in list_data_lines(drawing.panels[0]))
     assert points == [[0.5, 4], [0.9, 2], [0.5, 1], [0.9, 3]]
     assert best == [[0.5, 1], [0.9, 2]]
@@ -187,7 +188,7 @@ def test_setting_axes_follow_the_spacing_of_the_values(values, is_log, labels):
 
 @given(st.lists(st.floats() | st.sampled_from([0.0, 1.0, nan]), max_size=4), st.booleans())
 def test_a_scale_is_valid_for_any_values(values, is_log):
-    scale = fit_scale(values, is_log)
+    scale = fit_scale(values, "", is_log)
     assert (0 if is_log else -inf) < scale.low < scale.high < inf
     assert all(scale.low <= value <= scale.high for value in values if 1e-99 < value < 1e99)
     assert 0 < len(scale.ticks) == len(set(scale.tick_labels))
@@ -197,12 +198,13 @@ def test_tick_labels():
     assert list(map(format_tick, (-0.0, -2.5, 1e-5, 3e7))) == ["0", "−2.5", "10⁻⁵", "3×10⁷"]
 
 
-def test_plugins_get_distinct_colors_that_do_not_depend_on_their_order():
-    methods = ["lion", "sam", "quickprop", "adam", "cg"]
-    cells = [make_convergence_cell(method, [1]) for method in methods]
-    colors = list(map(Palette(methods).get_color, cells))
-    assert colors == list(map(Palette(reversed(methods)).get_color, cells))
-    assert len(set(colors)) == len(methods) and set(colors) & set(METHOD_COLORS.values()) == {colors[3]}
+def test_a_method_keeps_its_color_in_any_selection_and_no_two_lines_share_a_style():
+    cells = {name: make_convergence_cell(name, [1]) for name in ("adam", *"abcdefghij")}
+    styles = assign_styles(cells)
+    for name, cell in cells.items():
+        assert assign_styles({name: cell})[name]["color"] == styles[name]["color"]
+        assert (get_color(cell) in METHOD_COLORS.values()) == (name == "adam")
+    assert len(set(map(repr, styles.values()))) == len(cells)
 
 
 def test_costs_list_the_largest_network_within_each_multiple_of_the_selected_size():

@@ -7,22 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib.style
 import numpy as np
 import pytest
 from conftest import ROOT, CliRunner, format_csv, make_plant_table
-from matplotlib import rc_context
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from PIL import Image, ImageFilter
+from PIL import Image
 
 import nnexp
+from nnexp.analysis import curves
 from nnexp.analysis.groups import group_cells
 from nnexp.cli import figures as commands
 from nnexp.errors import InputError, RunsFailed
 from nnexp.reporting import plots
-from nnexp.reporting.plots import curves, encoding, saturation
-from nnexp.reporting.plots.canvas import RC_PARAMETERS
+from nnexp.reporting.plots import encoding
+from nnexp.reporting.plots.canvas import use_figure_style
 from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.plots.palette import METHOD_COLORS, Palette
+from nnexp.reporting.plots.palette import METHOD_COLORS
 from nnexp.reporting.report import render_report
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
@@ -67,7 +67,7 @@ def load_results(directory, *experiments):
 
 def draw_kind(directory, experiment, kind, **options):
     (results,) = load_results(directory, experiment)
-    plot_options = PlotOptions(Palette.from_results([results]), **options)
+    plot_options = PlotOptions(**options)
     groups = group_cells(results.cells)
     return [drawing for group in groups for drawing in plots.GROUP_KINDS[kind](group, plot_options)]
 
@@ -172,7 +172,7 @@ def test_degenerate_runs_are_drawn_without_failure_or_warning(tmp_path, settings
     config |= {"trace_row": 1, "max_epochs": 5, "learning_rate": [0.5, 1], **settings}
     nnexp.run(config, out=tmp_path / "results", jobs=1, quiet=True)
     (results,) = load_results(tmp_path)
-    options = PlotOptions(Palette.from_results([results]))
+    options = PlotOptions()
     renderer = plots.FigureRenderer(commands.PLOT_KINDS, "png", options)
     figures = [
         figure for named in plots.find_studies([results], {}) for figure in renderer.render_study(named)
@@ -188,14 +188,14 @@ def test_best_overlays_the_reported_runs_of_the_selected_trials(stored):
     drawings = draw_kind(stored.directory, "study", "curves", best=True)
     (drawing,) = (each for each in drawings if "plants" in each.text.title)
     for method, method_runs in runs.groupby("method"):
-        best_cell = method_runs.groupby("cell").validation_loss.mean().idxmin()
+        best_cell = method_runs.query("seed % 2 == 0").groupby("cell").validation_loss.mean().idxmin()
         for panel, column in zip(drawing.panels, ("error", "validation_loss", "test_accuracy"), strict=True):
             (line,) = (
                 line
                 for line in panel.lines
                 if line.get_color() == METHOD_COLORS[method] and line.get_transform() == panel.transData
             )
-            expected = points[points.cell == best_cell][column].median()
+            expected = points[(points.cell == best_cell) & (points.seed % 2 == 1)][column].median()
             assert dict(line.get_xydata().tolist())[10] == pytest.approx(expected)
 
 
@@ -228,19 +228,20 @@ def test_the_path_figure_marks_the_budget_and_the_reported_network(stored):
 
 
 @pytest.mark.parametrize("kind", ["solved", "sweep", "saturation"])
-def test_png_pixels_match_the_agg_renderer_and_no_content_touches_an_edge(stored, kind):
-    with rc_context(RC_PARAMETERS):
-        figure = draw_kind(stored.directory, "saturation", kind)[0].figure
-        figure.set_size_inches(np.ceil(figure.get_size_inches() * 2) / 2)  # whole pixels
-        actual = Image.open(io.BytesIO(encoding.encode_figure(figure, "png")))
-        pixels, size = FigureCanvasAgg(figure).print_to_buffer()
-    expected = Image.frombytes("RGBA", size, pixels)
-    # Cached text is aligned to whole pixels, so compare after a blur.
-    actual, expected = (
-        np.array(image.convert("L").filter(ImageFilter.GaussianBlur(3)), int) for image in (actual, expected)
-    )
-    assert np.abs(actual - expected).max() < 20
-    assert min(actual[[0, -1]].min(), actual[:, [0, -1]].min()) == 255
+def test_no_content_touches_an_edge(stored, kind):
+    with use_figure_style():
+        figure = encoding.render_figure(draw_kind(stored.directory, "saturation", kind)[0], "png")
+    pixels = np.array(Image.open(io.BytesIO(figure.content)).convert("L"))
+    assert min(pixels[:4].min(), pixels[-4:].min(), pixels[:, :4].min(), pixels[:, -4:].min()) == 255
+
+
+def test_a_users_matplotlib_settings_change_no_figure(stored, capsys):
+    contents = []
+    for style in ("default", ["dark_background", {"font.size": 30, "savefig.bbox": "tight"}]):
+        with matplotlib.style.context(style):
+            call_plot(stored.directory, "-e", "saturation", "--kind", "solved")
+        contents.append(Path(capsys.readouterr().out.strip()).read_bytes())
+    assert contents[0] == contents[1]
 
 
 def test_bands_and_output_changes_match_the_stored_curves(stored):
@@ -249,7 +250,7 @@ def test_bands_and_output_changes_match_the_stored_curves(stored):
     low, median, high = np.sort(cell.load_curves("error").values[:, 1:], axis=0)  # three runs
     expected = [(low + median) / 2, median, (median + high) / 2]
     np.testing.assert_allclose(curves.compute_band(cell, "error").quartiles, expected, rtol=1e-6)
-    outputs, changes = cell.load_curves("outputs"), saturation.compute_output_changes(cell)
+    outputs, changes = cell.load_curves("outputs"), curves.compute_output_changes(cell)
     outputs_by_epoch = dict(zip(outputs.epochs, outputs.values[0].astype(float), strict=True))
     for epoch, change in zip(changes.epochs, changes.values[0], strict=True):
         expected = np.abs(outputs_by_epoch[epoch] - outputs_by_epoch[epoch - 1]).clip(1e-9)

@@ -161,13 +161,6 @@ def test_holm_against_a_worked_example():
     assert statistics.compute_holm_level(p_values) == 0.025
 
 
-def test_the_critical_difference_matches_the_table_of_the_studentized_range():
-    assert statistics.compute_critical_difference(14, 4) == pytest.approx(3.633 * (20 / 168) ** 0.5, rel=1e-3)
-    for count in (2, 7, 100):
-        expected = stats.studentized_range.ppf(0.95, count, np.inf) * (count * (count + 1) / 12) ** 0.5
-        assert statistics.compute_critical_difference(1, count) == pytest.approx(expected, rel=1e-4)
-
-
 @given(st.lists(st.tuples(*[st.integers(0, 50) | st.just(np.inf)] * 2), min_size=1, max_size=12))
 def test_swapping_the_rows_inverts_the_speed_up(pairs):
     first, second = np.array(pairs, float).T

@@ -54,7 +54,7 @@ def test_losses_are_epochs_error_rates_and_rmse():
 
 
 def test_the_printed_tables():
-    scores, pairs = read_tables(make_study_cells(), summary=True)
+    scores, pairs, _ = read_tables(make_study_cells(), summary=True)
     assert list(scores["d1"].values()) == ["d1", "Test % ↑", "**89.0 ± 1.4**", "70.0 ± 1.4", "80.0 ± 1.4"]
     assert list(scores["d0"].values()) == ["d0", "Epochs ↓", "**10**", "20", "30"]
     assert list(scores["Mean rank"].values())[2:] == ["**1.06**", "2.56", "2.39"]
@@ -75,19 +75,6 @@ def test_too_few_data_sets_are_reported_exactly_when_no_test_can_reject(dataset_
     cells = make_study_cells(np.tile([1, 2, 3], (dataset_count, 1)))
     assert (read_records(cells, summary=True)[0]["p:b"] < 0.05) == is_enough
     assert ("Too few data sets" not in render_cells(cells, summary=True)) == is_enough
-
-
-def test_standard_deviations_are_omitted_only_where_they_do_not_fit():
-    cells = [make_cell(f"m{index}", {"test_accuracy": [80, 82]}) for index in range(7)]
-    assert "81.0 ± 1.4" in render_cells(cells[:3], summary=True)
-    assert "81.0 ± 1.4" in render_cells(cells, "markdown", summary=True)
-    text = render_cells(cells, summary=True)
-    assert "81.0" in text and "±" not in text
-    many_cells = [make_cell(f"m{index}", {"test_accuracy": [80, 82]}) for index in range(11)]
-    assert [r"\pm" in render_cells(subset, "latex", summary=True) for subset in (cells, many_cells)] == [
-        True,
-        False,
-    ]
 
 
 def test_identical_results_tie_everywhere():
@@ -115,33 +102,29 @@ def test_a_data_set_counts_once_and_only_with_every_method():
         render_cells([cells[0], extra[-1]], summary=True)
 
 
-def test_the_latex_caption_states_the_protocol_and_marks_deviations():
+def test_the_protocol_table_has_columns_for_what_differs_and_deviations_are_marked():
     cells = [
         make_convergence_cell(
             method,
-            [10 + trial] * 4,
-            {"learning_rate": trial},
+            [10 + trial] * 5,
+            {"learning_rate": trial, "loss": "squared_error", "batch_size": 0 if method == "l_m" else size},
             dataset=dataset,
             trial=trial,
-            protocol={"loss": "squared_error", "batch_size": batch_size},
-            protocol_deviations=("batch_size",) * (method == "l_m"),
+            protocol_deviations=("batch_size",) if method == "l_m" else (),
         )
-        for dataset, batch_size in {"x": 0, "y": 0, "z": 32}.items()
+        for dataset, size in {"x": 0, "z": 32}.items()
         for method in ("bp", "l_m")
         for trial in range(3)
     ]
+    protocol = read_tables(cells, summary=True)[2]
+    assert protocol == {
+        "x": {"Data set": "x", "Batch size": "0"},
+        "z": {"Data set": "z", "Batch size": "32 / 0"},
+    }
     latex = render_cells(cells, "latex", summary=True)
-    assert (
-        "best of its 3 quasi-random trials on each data set, selected by median epochs on the even" in latex
-    )
-    assert "share one protocol: squared-error loss, full batches (32-row on z)." in latex
+    assert "selected by epochs with restarts; selected on 3 seeds; reported on 2 seeds; loss squared" in latex
     assert r"bp & l\_m\dag{} \\" in latex and r"shared protocol: l\_m (batch size)." in latex
     assert r"\label{tab:summary}" in latex
-
-
-def test_without_trials_the_caption_names_the_protocol_settings_that_differ():
-    cells = [make_convergence_cell(m, [5, 5], {"batch_size": size}) for m, size in {"a": 0, "b": 32}.items()]
-    assert "share no protocol: they differ in batch size." in render_cells(cells, "markdown", summary=True)
 
 
 def make_tuned_copies(rng, dataset_count):
@@ -167,11 +150,6 @@ def test_two_tuned_copies_of_one_method_are_called_different_no_more_often_than_
     rng = np.random.default_rng(0)
     p_values = [build_study(make_tuned_copies(rng, 9)).pairs["original", "copy"].p for _ in range(200)]
     assert np.mean(np.array(p_values) <= 0.05) <= 0.05
-
-
-def test_the_caption_names_the_data_sets_whose_seeds_are_split():
-    text = render_cells(make_tuned_copies(np.random.default_rng(0), 3), "markdown", summary=True)
-    assert "(mean validation loss on d1). On d0, d2, the even seeds select and the odd" in text
 
 
 def test_a_larger_tuning_budget_is_no_advantage_where_settings_have_no_effect():

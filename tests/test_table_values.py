@@ -160,19 +160,19 @@ def test_published_values_with_sd_share_solved_and_source():
     assert record["published_epochs_percentile"] == 62.5
 
 
-def test_best_selects_on_the_validation_loss_of_all_seeds_and_reports_all_seeds():
+def test_best_selects_on_the_validation_loss_of_the_even_seeds_and_reports_the_odd_ones():
     cells = [
-        make_tuned_cell("a", [0.1, 0.9, 0.1, 0.9], [99, 99, 99, 99], {"learning_rate": 0.1}),
-        make_tuned_cell("a", [0.2, 0.0, 0.2, 0.0], [10, 50, 10, 50], {"learning_rate": 0.7}),
+        make_tuned_cell("a", [0.3, 0.0, 0.3, 0.0], [99, 99, 99, 99], {"learning_rate": 0.1}),
+        make_tuned_cell("a", [0.2, 0.9, 0.2, 0.9], [10, 50, 10, 60], {"learning_rate": 0.7}),
         make_tuned_cell("a", [0.0] * 4, [99] * 4, {"learning_rate": 0.9, "validation_fraction": 0.01}),
         make_tuned_cell("b", [0.5] * 4, [70] * 4, {"step": 3}),
     ]
     (table,) = read_tables(cells, best=True)
     row = table["a"]
-    assert (row["Learning rate"], row["Settings tried"], row["Test %"]) == ("0.7", "2", "30.0 ± 23.1")
+    assert (row["Learning rate"], row["Settings tried"], row["Test %"]) == ("0.7", "2", "55.0 ± 7.1")
     assert table["b"]["Settings tried"] == "1"
     text = render_cells(cells, best=True)
-    assert text.splitlines()[0] == "e: d (2-2-1), 4 seeds, step 3 (b)" and "even" not in text
+    assert text.splitlines()[0] == "e: d (2-2-1), 2 seeds, step 3 (b)" and "even seeds" in text
 
 
 @pytest.mark.parametrize("settings", [{}, CONVERGENCE_SETTINGS])

@@ -225,13 +225,13 @@ def test_the_summary_prints_what_pandas_computes_from_the_runs(study_results):
     markdown = study_results("table", "--summary", "--cpu-time", "--format", "markdown").stdout
     table = parse_markdown_tables(markdown)[0]
     for (dataset, method), rows in runs[runs.dataset != "xor"].groupby(["dataset", "method"]):
-        best_trial = rows.groupby("trial").validation_loss.mean().idxmin()
-        reported = rows[rows.trial == best_trial]
+        best_trial = rows.query("seed % 2 == 0").groupby("trial").validation_loss.mean().idxmin()
+        reported = rows[(rows.trial == best_trial) & (rows.seed % 2 == 1)]
         scores = reported["test_accuracy" if dataset == "kinds" else "test_rmse"]
         printed = [float(text) for text in table[dataset][method].strip("*").split(" ± ")]
         assert printed == pytest.approx([scores.mean(), scores.std()], abs=0.051)
     assert float(table["CPU seconds"]["adam"]) > 0 and "compares implementations" in markdown
-    assert table["Settings tried"]["adam"] == "3" and "share one protocol" in markdown
+    assert table["Settings tried"]["adam"] == "3" and "On every data set" in markdown
 
 
 def test_run_prints_each_method_at_its_best_trial(study_results):

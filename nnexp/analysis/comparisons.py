@@ -6,14 +6,10 @@ from functools import partial
 from math import nan
 from typing import Any
 
-import numpy as np
-
 from nnexp.analysis import statistics, summary
 from nnexp.analysis.groups import Group, is_comparable
 from nnexp.analysis.statistics import ALPHA, Effect, Interval, SpeedUp
-from nnexp.metrics import EPOCHS, ERROR, WEIGHTS, get_metric
-from nnexp.network import Array
-from nnexp.reporting.tables.metrics_table import list_table_columns
+from nnexp.metrics import EPOCHS, WEIGHTS
 from nnexp.store.stored_cell import StoredCell
 
 NO_INTERVAL = nan, nan
@@ -69,11 +65,11 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
     others = [cell for cell in cells if cell is not baseline]
     intervals, effects, epoch_comparisons = {}, {}, {}
     for column in _list_compared_columns(group):
-        intervals[column] = {cell: _compute_interval(cell, column) for cell in cells}
+        intervals[column] = {cell: summary.compute_interval(cell, column) for cell in cells}
         tests: dict[StoredCell, Callable[[float], Effect]] = {}
         for cell in others:
             assert baseline is not None
-            baseline_values, values = _pair_by_seed(baseline, cell, column)
+            baseline_values, values = summary.pair_by_seed(baseline, cell, column)
             if len(values) and column == EPOCHS:
                 limits = int(baseline.runs[EPOCHS].max()), int(cell.runs[EPOCHS].max())
                 counts = int((values < baseline_values).sum()), int((values > baseline_values).sum())
@@ -85,7 +81,8 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
         effects[column] = _run_holm_procedure(tests)
     solved_intervals = {
         cell: statistics.compute_proportion_interval(int(summary.get_converged_mask(cell).sum()), len(cell))
-        for cell in cells * group.has_target_error
+        for cell in cells
+        if group.has_target_error
     }
     return Comparison(group, baseline, intervals, effects, solved_intervals, epoch_comparisons)
 
@@ -93,26 +90,9 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
 def _list_compared_columns(group: Group) -> list[str]:
     test_columns = summary.list_pooled_test_columns(group.cells)
     if group.compares_convergence:
-        return [EPOCHS if group.has_target_error else ERROR, *test_columns]
+        return [group.ranked_column, *test_columns]
     scores = test_columns or summary.list_score_columns(group.cells)
-    return scores + [WEIGHTS] * (WEIGHTS in list_table_columns(group.cells))
-
-
-def _compute_interval(cell: StoredCell, column: str) -> Interval:
-    if summary.is_summarized_by_median(column):
-        return statistics.compute_median_interval(summary.get_metric_values(cell, column))
-    metric = get_metric(column)
-    interval = statistics.compute_mean_interval(summary.compute_seed_means(cell, column)[1])
-    minimum, maximum = sorted((metric.best_value, metric.worst_value))
-    low, high = np.clip(interval, minimum, maximum).tolist()
-    return low, high
-
-
-def _pair_by_seed(baseline: StoredCell, cell: StoredCell, column: str) -> tuple[Array, Array]:
-    baseline_seeds, baseline_values = summary.compute_seed_means(baseline, column)
-    seeds, values = summary.compute_seed_means(cell, column)
-    _, baseline_indices, indices = np.intersect1d(baseline_seeds, seeds, return_indices=True)
-    return baseline_values[baseline_indices], values[indices]
+    return [*scores, WEIGHTS] if WEIGHTS in summary.list_metric_columns(group.cells) else scores
 
 
 def _run_holm_procedure(tests: dict[StoredCell, Callable[[float], Effect]]) -> dict[StoredCell, Effect]:

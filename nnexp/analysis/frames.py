@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnexp import metrics
-from nnexp.analysis import summary
+from nnexp.analysis import published, summary
 from nnexp.csv_output import format_setting
 from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS, WEIGHTS
 from nnexp.network import Array
-from nnexp.reporting.tables import published
 from nnexp.status import STATUSES
 from nnexp.store.stored_cell import StoredCell
 
@@ -26,7 +25,7 @@ type Columns = dict[str, Array]
 
 
 def _list_setting_names(cells: Sequence[StoredCell]) -> list[str]:
-    trial = ["trial"] * any(cell.info.trial is not None for cell in cells)
+    trial = ["trial"] if any(cell.info.trial is not None for cell in cells) else []
     return trial + list(dict.fromkeys(name for cell in cells for name in cell.info.settings))
 
 
@@ -104,10 +103,8 @@ def _build_frame(header: list[str], cells: Sequence[StoredCell], columns: list[C
     """Return the rows of `columns`, which has an item for each of `cells`, with the cells' constants."""
     import pandas as pd
 
-    constants, row_counts = (
-        list(map(_get_cell_values, cells)),
-        [len(cell_columns["seed"]) for cell_columns in columns],
-    )
+    constants = list(map(_get_cell_values, cells))
+    row_counts = [len(cell_columns["seed"]) for cell_columns in columns]
     frame = {}
     for name in header:
         # Lists become text, as in the CSV, so that rows can be grouped by them.
@@ -115,13 +112,10 @@ def _build_frame(header: list[str], cells: Sequence[StoredCell], columns: list[C
             format_setting(v) if isinstance(v := record.get(name), list | dict) else v for record in constants
         ]
         if any(name in cell_columns for cell_columns in columns):
+            fills = [np.array(np.nan) if value is None else np.array(value, object) for value in values]
             parts = [
-                cell_columns[name]
-                if name in cell_columns
-                else np.full(n, np.nan)
-                if value is None
-                else np.full(n, value, object)
-                for cell_columns, value, n in zip(columns, values, row_counts, strict=True)
+                cell_columns[name] if name in cell_columns else fill.repeat(row_count)
+                for cell_columns, fill, row_count in zip(columns, fills, row_counts, strict=True)
             ]
             frame[name] = np.concatenate(parts)
         else:

@@ -2,44 +2,55 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
 from nnexp.analysis import summary
 from nnexp.csv_output import format_setting
-from nnexp.errors import format_count, format_list
-from nnexp.reporting.tables.table import NONE
+from nnexp.limits import FIRST_EVALUATION_SEED
+from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS
 from nnexp.store.stored_cell import StoredCell
 
 STOPPING = ("target_error", "error_measure", "max_epochs")
 RATES = ("learning_rate", "momentum")
 DERIVED_SETTINGS = ("slope_learning_rate", "output")  # each one's default follows another setting
-LIMIT_SETTINGS = ("max_weights",)  # these only refuse input, and change no result
 MAX_VALUE_LENGTH = 24
+
+
+class ReportedSeeds(Enum):
+    """The seeds on which a selected cell is reported."""
+
+    EVALUATION = auto()  # all tuning seeds selected it
+    ODD = auto()  # the even seeds selected it
+    ALL = auto()  # nothing was selected, or the validation rows of the only seed selected it
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """How the cells of a group were selected, one for each method."""
+    """How the cells of a group were selected. The dictionaries are by method name, in the cells' order."""
 
-    criterion: str  # a sentence
     column: str  # the metric that selected
-    # By method name, in the order of the group's cells: the cells that competed, with all their seeds.
-    candidates: dict[str, list[StoredCell]]
+    candidates: dict[str, list[StoredCell]]  # the cells that competed, with their tuning runs
+    reported_seeds: dict[str, ReportedSeeds]
     settings: tuple[str, ...]  # those that vary among the candidates of any method
 
+    @property
+    def has_selection(self) -> bool:
+        return any(len(cells) > 1 for cells in self.candidates.values())
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Group:
     """Cells on the same data. Those that compare convergence also share their stopping rule."""
 
-    cells: list[StoredCell]
+    cells: list[StoredCell]  # with their tuning runs, or under `tuning` with their reported runs
     compares_convergence: bool
     data: str  # the data set's name, with the options that distinguish it from others of that name
+    evaluations: dict[str, StoredCell] = field(default_factory=dict)  # the evaluation runs, by cell ID
     notes: tuple[str, ...] = ()
     tuning: Tuning | None = None
-    shows_cpu_time: bool = False
 
     @property
     def max_epochs(self) -> int:
@@ -54,10 +65,21 @@ class Group:
         return any(map(is_trial, self.cells))
 
     @property
-    def target(self) -> str:
-        """The condition under which a run is solved."""
-        settings = self.cells[0].info.settings
-        return f"{settings['error_measure']} < {settings['target_error']}"
+    def ranked_column(self) -> str:
+        """The metric by which methods are compared."""
+        if self.compares_convergence:
+            return EPOCHS if self.has_target_error else ERROR
+        first = self.cells[0]
+        return summary.get_main_score(first, "test" if summary.has_test_rows(first) else "train")
+
+    @property
+    def sensitivity_column(self) -> str:
+        """The metric by which settings are compared. It is never a test score, which invites selection."""
+        if self.compares_convergence:
+            return self.ranked_column
+        if all(VALIDATION_LOSS in cell.runs for cell in self.cells):
+            return VALIDATION_LOSS
+        return summary.get_main_score(self.cells[0], "train")
 
     @cached_property
     def tuned_settings(self) -> tuple[str, ...]:
@@ -72,17 +94,9 @@ class Group:
     @cached_property
     def names(self) -> list[str]:
         """A one-line name for each cell."""
-        return [self.get_cell_name(cell) for cell in self.cells]
-
-    def get_cell_name(self, cell: StoredCell) -> str:
-        return self._method_names.get(cell.info.id) or format_cell_name(
-            cell, self.differing, self.repeated_labels
-        )
-
-    @cached_property
-    def _method_names(self) -> dict[str, str]:
-        names = self.tuning.candidates if self.tuning else ()
-        return {cell.info.id: name for cell, name in zip(self.cells, names, strict=False)}
+        if self.tuning:
+            return list(self.tuning.candidates)
+        return [format_cell_name(cell, self.differing, self.repeated_labels) for cell in self.cells]
 
     @cached_property
     def repeated_labels(self) -> set[str | None]:
@@ -93,27 +107,24 @@ class Group:
         experiment = self.cells[0].experiment
         return ("" if experiment == self.data else f"{experiment}: ") + self.data + format_layers(self.cells)
 
-    @property
-    def title(self) -> str:
-        parts, settings = [self.subject, *describe_sample_size(self.cells)], self.cells[0].info.settings
-        if self.has_target_error:
-            parts.append(f"until {self.target} or {self.max_epochs} epochs")
-        elif self.compares_convergence:
-            parts.append(f"{self.max_epochs} epochs, error as {settings['error_measure']}")
-        excluded = (*self.differing, "hidden", *((*STOPPING, *RATES) if self.compares_convergence else ()))
-        return ", ".join(parts + describe_common_settings(self.cells, excluded))
-
 
 def group_cells(cells: Sequence[StoredCell]) -> list[Group]:
+    """Group `cells`, and separate their evaluation runs, so that no aggregate mixes them with tuning runs."""
     members: dict[tuple[Any, ...], list[StoredCell]] = defaultdict(list)
+    evaluations = {}
     for cell in cells:
         compares_convergence = summary.has_target_error(cell) or (
             cell.info.data.generated and summary.is_iterative(cell)
         )
         rule = tuple(cell.info.settings.get(name) for name in STOPPING) if compares_convergence else ()
-        members[cell.info.data.digest, rule].append(cell)
+        is_evaluation = cell.runs["seed"] >= FIRST_EVALUATION_SEED
+        if is_evaluation.any():
+            evaluations[cell.info.id] = cell.filter_runs(is_evaluation)
+            cell = cell.filter_runs(~is_evaluation)
+        if len(cell):
+            members[cell.info.data.digest, rule].append(cell)
     names = _build_dataset_names(cells)
-    return [Group(group, bool(rule), names[digest]) for (digest, rule), group in members.items()]
+    return [Group(group, bool(rule), names[digest], evaluations) for (digest, rule), group in members.items()]
 
 
 def is_comparable(cell: StoredCell) -> bool:
@@ -130,31 +141,6 @@ def find_differing_settings(cells: Sequence[StoredCell], excluded: Collection[st
         name for cell in cells for name in cell.info.non_default_names if name not in excluded
     )
     return [name for name in non_default_names if len(group_methods_by_value(cells, name)) > 1]
-
-
-def describe_common_settings(cells: Sequence[StoredCell], excluded: Collection[str]) -> list[str]:
-    """Describe each non-default setting not in `excluded`, with its methods if some cells lack it."""
-    parts = []
-    for name in dict.fromkeys(
-        name for cell in cells for name in cell.info.non_default_names if name not in excluded
-    ):
-        cells_with_setting = [cell for cell in cells if name in cell.info.settings]
-        methods = format_list(dict.fromkeys(cell.info.method for cell in cells_with_setting))
-        value = format_short_value(cells_with_setting[0].info.settings[name])
-        parts.append(f"{name} {value}" + f" ({methods})" * (len(cells_with_setting) < len(cells)))
-    return parts
-
-
-def describe_differing_defaults(cells: Sequence[StoredCell], excluded: Collection[str]) -> list[str]:
-    """Return a note on the settings not in `excluded` that differ because the methods' defaults do."""
-    parts = []
-    for name in dict.fromkeys(name for cell in cells for name in cell.info.settings):
-        if name in (*excluded, *DERIVED_SETTINGS, *LIMIT_SETTINGS):
-            continue
-        if len(methods_by_value := group_methods_by_value(cells, name)) > 1:
-            values = (f"{value} ({format_list(methods)})" for value, methods in methods_by_value.items())
-            parts.append(f"{name} {' / '.join(values)}")
-    return [f"Defaults that differ: {'; '.join(parts)}."] if parts else []
 
 
 def group_methods_by_value(cells: Sequence[StoredCell], setting: str) -> dict[str, dict[str, None]]:
@@ -194,24 +180,8 @@ def format_layers(cells: Sequence[StoredCell]) -> str:
 
 
 def format_short_value(value: Any) -> str:
-    text = format_setting(value) or NONE
+    text = format_setting(value) or "–"
     return text if len(text) <= MAX_VALUE_LENGTH else text[: MAX_VALUE_LENGTH - 3] + "..."
-
-
-def describe_sample_size(cells: Sequence[StoredCell]) -> list[str]:
-    """Return the seed and fold counts as a part of a title, or no part if they differ among `cells`."""
-    sizes = {(len(cell), cell.info.data.folds or 1) for cell in cells}
-    run_count, fold_count = next(iter(sizes))
-    if len(sizes) > 1 or run_count % fold_count or any(cell.missing_run_count for cell in cells):
-        return []
-    return [format_count(run_count // fold_count, "seed") + f" × {fold_count} folds" * (fold_count > 1)]
-
-
-def describe_missing_runs(cells: Sequence[StoredCell]) -> list[str]:
-    note = (
-        "A cell with missing runs is excluded from comparisons. Repeat its `nnexp run` command to finish it."
-    )
-    return [note] if any(cell.missing_run_count for cell in cells) else []
 
 
 def _build_dataset_names(cells: Sequence[StoredCell]) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Intervals and tests. An unsolved run has infinite epochs throughout.
 
-`scipy.stats` loads on first use, which takes most of a second. The tests across data sets avoid it, since
-every `plot` needs them.
+SciPy's modules load on first use. `scipy.stats` takes most of a second, so only `--stats` uses it.
 """
 
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from math import inf, nan, prod, sqrt
 
 import numpy as np
 import scipy
-from scipy import special
 
 from nnexp.network import Array
 
@@ -55,15 +53,21 @@ def compute_proportion_interval(success_count: int, run_count: int) -> Interval:
 
 def compute_median_interval(values: Array) -> Interval:
     """Return an interval from order statistics, which censoring above them does not affect."""
-    interval = scipy.stats.quantile_test(values).confidence_interval(1 - ALPHA)
-    return float(interval.low), float(interval.high)
+    count = len(values)
+    order = int((scipy.special.bdtr(np.arange(count), count, 0.5) <= ALPHA / 2).sum())
+    if not order or np.isnan(values).any():
+        return nan, nan
+    low, high = np.sort(values)[[order - 1, -order]].tolist()
+    return low, high
 
 
 def compute_mean_interval(values: Array, alpha: float = ALPHA) -> Interval:
     """Return Student's t interval."""
     if len(values) < 2 or not np.isfinite(values).all():
         return nan, nan
-    half_width = scipy.stats.t.ppf(1 - alpha / 2, len(values) - 1) * values.std(ddof=1) / sqrt(len(values))
+    half_width = (
+        scipy.special.stdtrit(len(values) - 1, 1 - alpha / 2) * values.std(ddof=1) / sqrt(len(values))
+    )
     return float(values.mean() - half_width), float(values.mean() + half_width)
 
 
@@ -71,11 +75,11 @@ def compute_sign_test(win_count: int, loss_count: int, alpha: float = ALPHA) -> 
     """Return the percentage of wins among untied pairs, with the exact test and interval against 50%."""
     if not (pair_count := win_count + loss_count):
         return Effect(nan, (nan, nan), 1.0)
-    tail = special.betainc(max(win_count, loss_count), min(win_count, loss_count) + 1, 0.5)  # binomial
+    tail = scipy.special.betainc(max(win_count, loss_count), min(win_count, loss_count) + 1, 0.5)  # binomial
     p = min(1.0, 2 * float(tail))
     # Clopper and Pearson's interval.
-    low = special.betaincinv(win_count, loss_count + 1, alpha / 2) if win_count else 0.0
-    high = special.betainccinv(win_count + 1, loss_count, alpha / 2) if loss_count else 1.0
+    low = scipy.special.betaincinv(win_count, loss_count + 1, alpha / 2) if win_count else 0.0
+    high = scipy.special.betainccinv(win_count + 1, loss_count, alpha / 2) if loss_count else 1.0
     return Effect(100 * win_count / pair_count, (100 * float(low), 100 * float(high)), p)
 
 
@@ -101,9 +105,9 @@ def compute_speed_up(baseline: Array, epochs: Array, limits: tuple[int, int]) ->
             float(np.quantile(highs, 1 - ALPHA / 2, method="higher")),
         )
     low, high = _compute_ratio_bounds(baseline, epochs, limits).tolist()
-    return SpeedUp(
-        high if is_censored else low, interval, ">" if is_baseline_censored else "<" * bool(is_censored)
-    )
+    if is_censored:
+        return SpeedUp(high, interval, "<")
+    return SpeedUp(low, interval, ">" if is_baseline_censored else "")
 
 
 def _compute_ratio_bounds(baseline: Array, epochs: Array, limits: tuple[int, int]) -> Array:
@@ -211,16 +215,4 @@ def compute_friedman_test(ranks: Array) -> FriedmanResult:
     if not centered.any():
         return FriedmanResult(0.0, 1.0)
     statistic = float((method_count - 1) * (centered.sum(axis=0) ** 2).sum() / (centered**2).sum())
-    return FriedmanResult(statistic, float(special.chdtrc(method_count - 1, statistic)))
-
-
-def compute_critical_difference(dataset_count: int, method_count: int) -> float:
-    """Return the least difference of mean ranks that is significant in Nemenyi's test."""
-    if method_count < 2:
-        return nan
-    # The distribution function of the range of `method_count` standard normal values, by quadrature.
-    maxima, ranges = np.linspace(-8, 8, 161), np.linspace(0, 10, 1001)
-    inside = special.ndtr(maxima) - special.ndtr(maxima - ranges[:, None])
-    density = method_count * np.exp(-(maxima**2) / 2) / sqrt(2 * np.pi) * inside ** (method_count - 1)
-    quantile = float(np.interp(1 - ALPHA, np.trapezoid(density, maxima), ranges))
-    return quantile * sqrt(method_count * (method_count + 1) / (12 * dataset_count))
+    return FriedmanResult(statistic, float(scipy.special.chdtrc(method_count - 1, statistic)))

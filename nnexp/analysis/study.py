@@ -1,5 +1,6 @@
 """Methods compared across data sets, each at its best setting: ranks, Friedman's test and paired tests."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +14,9 @@ from nnexp.analysis.best import select_best_settings
 from nnexp.analysis.groups import Group, Tuning, group_cells, is_comparable
 from nnexp.analysis.statistics import ALPHA, FriedmanResult
 from nnexp.errors import InputError, format_list, format_suggestion
-from nnexp.metrics import EPOCHS, ERROR, get_metric
+from nnexp.metrics import EPOCHS, get_metric
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
-
-
-class IncompleteStudyError(InputError):
-    """No data set has complete runs of all methods."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +24,19 @@ class StudyRow:
     """One data set."""
 
     group: Group  # from `select_best_settings`
-    column: str  # the metric that ranks the methods
-    cells: dict[str, StoredCell]  # by method name, with the reported runs
 
     @property
     def name(self) -> str:
         return self.group.data
+
+    @property
+    def column(self) -> str:
+        return self.group.ranked_column
+
+    @cached_property
+    def cells(self) -> dict[str, StoredCell]:
+        """The reported runs, by method name."""
+        return dict(zip(self.group.names, self.group.cells, strict=True))
 
     @property
     def tuning(self) -> Tuning:
@@ -56,7 +60,11 @@ class Study:
     rows: list[StudyRow]  # the data sets that have every method
     incomplete_rows: list[StudyRow]  # shown, but neither ranked nor tested
     baseline: str | None  # if given, only the pairs that include this method are tested
-    notes: list[str]
+    notes: dict[str, list[str]]  # the names of the data sets to which each note applies
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(dict.fromkeys(cell.experiment for row in self.rows for cell in row.group.cells))
 
     @cached_property
     def scores(self) -> Array:
@@ -69,6 +77,14 @@ class Study:
     def losses(self) -> Array:
         """The distance of `scores` from the best possible value: non-negative, and less is better."""
         return np.abs(self.scores - [[get_metric(row.column).best_value] for row in self.rows])
+
+    @property
+    def performance_ratios(self) -> Array:
+        """`losses` divided by the least of each data set: 1 for a tie. An infinite loss stays infinite."""
+        least = self.losses.min(axis=1, keepdims=True)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.where(np.isclose(self.losses, least, 1e-11, 0), 1, self.losses / least)
+        return np.where(np.isfinite(self.losses), ratios, np.inf)
 
     @cached_property
     def ranks(self) -> Array:
@@ -83,10 +99,6 @@ class Study:
     @cached_property
     def friedman(self) -> FriedmanResult:
         return statistics.compute_friedman_test(self.ranks)
-
-    @cached_property
-    def critical_difference(self) -> float:
-        return statistics.compute_critical_difference(len(self.rows), len(self.methods))
 
     @cached_property
     def tested_pairs(self) -> list[tuple[str, str]]:
@@ -122,6 +134,10 @@ class Study:
         return ceil(log2(2 * max(1, len(self.tested_pairs)) / ALPHA))
 
     @property
+    def has_ranking(self) -> bool:
+        return len(self.methods) > 1 and len(self.rows) > 1
+
+    @property
     def has_enough_datasets(self) -> bool:
         return len(self.rows) >= self.min_dataset_count
 
@@ -133,13 +149,6 @@ def compute_rank_key(cell: StoredCell, column: str) -> tuple[float, float]:
     return float(f"{loss:.11e}"), -solved_percent  # rounded, so that the order of a sum breaks no tie
 
 
-def _get_ranked_column(group: Group) -> str:
-    if group.compares_convergence:
-        return EPOCHS if group.has_target_error else ERROR
-    first = group.cells[0]
-    return summary.get_main_score(first, "test" if summary.has_test_rows(first) else "train")
-
-
 def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Study:
     """Compare the methods of `cells`, which may come from several experiments, across their data sets."""
     distinct_cells = {cell.info.id: cell for cell in sorted(cells, key=is_comparable)}
@@ -149,22 +158,22 @@ def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Stu
         if any(map(is_comparable, group.cells)):
             groups_by_dataset.setdefault(group.data, []).append(group)
     if not groups_by_dataset:
-        raise IncompleteStudyError("no cell is complete. Repeat the `nnexp run` command.")
-    rows, notes = [], []
+        raise InputError("no cell is complete. Repeat the `nnexp run` command.")
+    rows, notes = [], defaultdict(list)
     for name, groups in groups_by_dataset.items():
         # Rows must be independent, so a data set counts once, under the stopping rule of the latest config.
         group = select_best_settings(max(groups, key=_get_group_priority))
-        rows.append(
-            StudyRow(group, _get_ranked_column(group), dict(zip(group.names, group.cells, strict=True)))
-        )
-        notes += [f"{name}: {note}" for note in group.notes]
-        notes += [f"{name}: Cells with another stopping rule are excluded."] * (len(groups) > 1)
+        rows.append(StudyRow(group))
+        for note in group.notes:
+            notes[note].append(name)
+        if len(groups) > 1:
+            notes["Cells with another stopping rule are excluded."].append(name)
     methods = list(dict.fromkeys(method for row in rows for method in row.cells))
     complete_rows = [row for row in rows if len(row.cells) == len(methods)]
     if not complete_rows:
         experiments = list(dict.fromkeys(cell.experiment for cell in cells))
         remedy = f"Select one experiment with -e: {format_list(experiments)}." if experiments[1:] else ""
-        raise IncompleteStudyError(
+        raise InputError(
             f"no data set has complete runs of all the methods ({format_list(methods)}). "
             + (remedy or "Run the missing methods, or select cells with --latest or --where.")
         )

@@ -1,19 +1,18 @@
 """Aggregates of one cell's runs. No run is dropped: a failed one counts as its metric's worst value."""
 
 from dataclasses import dataclass
-from math import inf, isfinite, isinf, isnan, nan
+from math import inf, isfinite, isnan, nan
 
 import numpy as np
 
 from nnexp import metrics
-from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS
+from nnexp.analysis import statistics
+from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, INPUTS, VALIDATION_LOSS, WEIGHTS
 from nnexp.network import Array
-from nnexp.reporting.tables.table import NONE, format_metric
-from nnexp.status import CONVERGED, DIVERGED, MAX_EPOCHS, STOPPED
+from nnexp.status import CONVERGED, DIVERGED, STOPPED
 from nnexp.store.stored_cell import StoredCell
 
 MAX_LISTED_TARGET_COUNT = 6
-UNSOLVED = "unsolved"
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,6 @@ def compute_average(cell: StoredCell, column: str) -> float:
     return compute_mean_std(cell, column).mean
 
 
-def describe_average(column: str) -> str:
-    return f"{'median' if is_summarized_by_median(column) else 'mean'} {metrics.get_description(column)}"
-
-
 def compute_expected_epochs(cell: StoredCell) -> float:
     """Return the expected epochs to a solution with a restart after each failed run."""
     solved_count = int(get_converged_mask(cell).sum())
@@ -109,6 +104,25 @@ def compute_seed_means(cell: StoredCell, column: str) -> tuple[Array, Array]:
     means = np.bincount(indices, get_metric_values(cell, column)) / counts
     is_complete = (counts == (cell.info.data.folds or 1)) & ~np.isnan(means)
     return seeds[is_complete], means[is_complete]
+
+
+def compute_interval(cell: StoredCell, column: str) -> statistics.Interval:
+    """Return the interval of `compute_average`, within the range of the metric."""
+    if is_summarized_by_median(column):
+        return statistics.compute_median_interval(get_metric_values(cell, column))
+    metric = metrics.get_metric(column)
+    interval = statistics.compute_mean_interval(compute_seed_means(cell, column)[1])
+    minimum, maximum = sorted((metric.best_value, metric.worst_value))
+    low, high = np.clip(interval, minimum, maximum).tolist()
+    return low, high
+
+
+def pair_by_seed(baseline: StoredCell, cell: StoredCell, column: str) -> tuple[Array, Array]:
+    """Return `compute_seed_means` of both cells, on their common seeds."""
+    baseline_seeds, baseline_values = compute_seed_means(baseline, column)
+    seeds, values = compute_seed_means(cell, column)
+    _, baseline_indices, indices = np.intersect1d(baseline_seeds, seeds, return_indices=True)
+    return baseline_values[baseline_indices], values[indices]
 
 
 def compute_cpu_seconds_per_run(cell: StoredCell) -> float:
@@ -153,25 +167,27 @@ def list_pooled_test_columns(cells: list[StoredCell]) -> list[str]:
     ]
 
 
+def list_metric_columns(cells: list[StoredCell]) -> list[str]:
+    """Return the metrics that compare `cells`. A count that is the same in every run is dropped."""
+    is_any_iterative = any(map(is_iterative, cells))
+    counts = [WEIGHTS, INPUTS, EPOCHS] if is_any_iterative else [WEIGHTS, INPUTS]
+    columns = {column for column in counts if not _is_constant(cells, column)}
+    if not all(map(is_iterative, cells)):  # a pruning method's size is its result, even if all runs agree
+        columns.add(WEIGHTS)
+    if is_any_iterative and any(VALIDATION_LOSS in cell.runs for cell in cells):
+        columns.add(VALIDATION_LOSS)
+    scores = list_score_columns(cells)
+    columns.update(scores, *(cell.info.published.keys() & cell.runs.keys() for cell in cells))
+    by_target = list(filter(metrics.get_target_name, scores))
+    return [column for column in metrics.METRIC_BY_COLUMN if column in columns] + by_target
+
+
+def _is_constant(cells: list[StoredCell], column: str) -> bool:
+    values = np.concatenate([get_metric_values(cell, column) for cell in cells])
+    return len(np.unique(values[~np.isnan(values)])) <= 1
+
+
 def get_baseline_score(cell: StoredCell, column: str) -> float:
     """Return the score of always predicting the majority class or the mean, averaged over the folds."""
     by_fold = {batch.fold: batch.header.baseline.get(column, nan) for batch in cell.batches}
     return sum(by_fold.values()) / len(by_fold)
-
-
-def format_value(cell: StoredCell, column: str, value: float) -> str:
-    """Format `value`, an aggregate of `column` over the runs of `cell`."""
-    if column != EPOCHS:
-        return format_metric(value, column)
-    if isinf(value):  # `>max_epochs` would be false of a run that ended earlier
-        has_reached_limit = np.isin(cell.runs["status"], (CONVERGED, MAX_EPOCHS)).all()
-        return f">{cell.info.settings['max_epochs']}" if has_reached_limit else UNSOLVED
-    return NONE if isnan(value) else f"{value:.1f}".removesuffix(".0")
-
-
-def format_average(cell: StoredCell, column: str) -> str:
-    """Format `compute_average`: a median alone, or a mean with its standard deviation."""
-    if is_summarized_by_median(column):
-        return format_value(cell, column, compute_median(cell, column))
-    statistics = compute_mean_std(cell, column)
-    return format_metric(statistics.mean, column, statistics.sd)

@@ -12,7 +12,8 @@ from nnexp.errors import InputError, RunsFailed, format_suggestion
 from nnexp.store.selection import Selection
 
 if TYPE_CHECKING:
-    from nnexp.reporting.plots import FigureRenderer, RenderedFigure
+    from nnexp.reporting.plots import FigureRenderer
+    from nnexp.reporting.plots.encoding import RenderedFigure
     from nnexp.store.results import Results
 
 # Repeated from reporting.plots, so that --help does not import Matplotlib.
@@ -50,7 +51,6 @@ def plot(
     """Draw the figures that the results allow, and print their paths."""
     from nnexp.reporting.plots import FigureRenderer
     from nnexp.reporting.plots.options import PlotOptions
-    from nnexp.reporting.plots.palette import Palette
     from nnexp.store.results import read_results
 
     if output and output.suffix.lower().removeprefix(".") in FILE_FORMATS:
@@ -58,7 +58,7 @@ def plot(
             f"-o {output}: give a directory, since there may be several figures. --format sets their type."
         )
     all_results = read_results(directory, selection, print_message)
-    options = PlotOptions(Palette.from_results(all_results), best, _resolve_settings(settings, all_results))
+    options = PlotOptions(best, _resolve_settings(settings, all_results))
     kinds = tuple(dict.fromkeys(kinds)) or (("sweep",) if settings else PLOT_KINDS)
     renderer, figure_count = FigureRenderer(kinds, file_format, options), 0
     for experiment_directory, figure in _render_figures(renderer, all_results):
@@ -69,9 +69,9 @@ def plot(
     if renderer.failures:
         raise (RunsFailed if figure_count else InputError)("\n".join(renderer.failures))
     if not figure_count:
+        scope = "" if kinds == PLOT_KINDS else " of that kind"
         raise InputError(
-            f"{directory} has nothing to draw{' of that kind' * (kinds != PLOT_KINDS)}. docs/figures.md says "
-            "what each figure needs."
+            f"{directory} has nothing to draw{scope}. docs/figures.md says what each figure needs."
         )
 
 
@@ -96,7 +96,7 @@ def _render_figures(
 def _resolve_settings(names: tuple[str, ...], all_results: list[Results]) -> tuple[str, ...]:
     """Return the distinct `names` of --setting as stored. Raise InputError unless a method sweeps them."""
     from nnexp.analysis.groups import group_cells
-    from nnexp.reporting.plots.sweep_data import find_sweeps
+    from nnexp.analysis.sweeps import group_into_sweeps
 
     spellings = (name.lower().replace("-", "_") for name in names)
     settings = tuple(dict.fromkeys("learning_rate" if name == "lr" else name for name in spellings))
@@ -105,7 +105,10 @@ def _resolve_settings(names: tuple[str, ...], all_results: list[Results]) -> tup
     if len(settings) > 2:
         raise InputError(f"--setting: a figure shows one or two settings, and {len(settings)} were given.")
     sweeps = [
-        s for results in all_results for group in group_cells(results.cells) for s in find_sweeps(group)
+        s
+        for results in all_results
+        for group in group_cells(results.cells)
+        for s in group_into_sweeps(group.cells)
     ]
     swept_names = list(dict.fromkeys(name for sweep in sweeps for name in sweep.settings))
     for name in settings:

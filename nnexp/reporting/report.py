@@ -1,35 +1,25 @@
 """One self-contained HTML file: the summary, then each experiment's tables, figures and settings."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import compare_cells
 from nnexp.analysis.groups import Group, format_method_name
 from nnexp.csv_output import format_setting
 from nnexp.errors import InputError, Notify
-from nnexp.reporting.plots import (
-    GROUP_KINDS,
-    STUDY_KINDS,
-    FigureRenderer,
-    RenderedFigure,
-    find_studies,
-)
-from nnexp.reporting.plots.encoding import INDEXED_PNG
+from nnexp.reporting.html import render_page
+from nnexp.reporting.number_formats import NONE
+from nnexp.reporting.plots import GROUP_KINDS, STUDY_KINDS, FigureRenderer, find_studies
+from nnexp.reporting.plots.encoding import INDEXED_PNG, RenderedFigure
 from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.plots.palette import Palette
-from nnexp.reporting.plots.ranks import has_ranking
 from nnexp.reporting.tables.comparison_tables import build_comparison_tables
-from nnexp.reporting.tables.grids import build_grid_table, find_grids
-from nnexp.reporting.tables.render import build_tables
+from nnexp.reporting.tables.grids import build_grid_tables
+from nnexp.reporting.tables.render import View, build_tables
 from nnexp.reporting.tables.study_table import build_study_tables
-from nnexp.reporting.tables.table import NONE, Best, Table
+from nnexp.reporting.tables.table import Table
 from nnexp.store.results import Results
-from nnexp.version import __version__
 
 MAX_LISTED_CELL_COUNT = 24  # a larger group is a sweep, which is summarised before it is listed
 MAX_OPEN_ROW_COUNT = 48  # a longer table is collapsed
@@ -59,30 +49,24 @@ class Section:
 
 def render_report(all_results: Sequence[Results], notify: Notify) -> str:
     """Return the HTML. A figure that cannot be drawn is named in it, and passed to `notify`."""
-    options = PlotOptions(Palette.from_results(all_results))
-    renderer = FigureRenderer([*STUDY_KINDS, *GROUP_KINDS], INDEXED_PNG, options)
+    renderer = FigureRenderer([*STUDY_KINDS, *GROUP_KINDS], INDEXED_PNG, PlotOptions())
     summaries, figures_by_name = [], {}
     study_errors: dict[str, str] = {}
     for named in find_studies(all_results, study_errors):
         figures = list(renderer.render_study(named))
-        if has_ranking(named.study) or any(row.group.has_trials for row in named.study.rows):
+        if named.study.has_ranking or any(row.group.has_trials for row in named.study.rows):
             summaries.append(Part(named.name, build_study_tables(named.study), figures))
         else:
             figures_by_name[named.name] = figures
     sections = [_build_section(each, renderer, figures_by_name.get(each.name, [])) for each in all_results]
     for failure in renderer.failures:
         notify(failure)
-    environment = Environment(
-        loader=PackageLoader("nnexp.reporting", "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.tests["best"] = lambda text: isinstance(text, Best)
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    return environment.get_template("report.html").render(
+    return render_page(
+        "report.html",
         summaries=summaries,
         sections=sections,
         failures=renderer.failures,
         study_errors=study_errors,
-        version=__version__,
         max_open_row_count=MAX_OPEN_ROW_COUNT,
         max_open_part_count=MAX_OPEN_PART_COUNT,
     )
@@ -93,7 +77,7 @@ def _build_section(results: Results, renderer: FigureRenderer, figures: list[Ren
     for group, group_figures in renderer.render_groups(results):
         compared_groups = [group]
         if group.has_trials or len(group.cells) > MAX_LISTED_CELL_COUNT:
-            sweep_tables += [build_grid_table(group, grid) for grid in find_grids(group)]
+            sweep_tables += build_grid_tables(group)
             compared_groups = []
             with suppress(InputError):  # only test rows could select a setting
                 compared_groups = select_best_groups(group)
@@ -101,7 +85,7 @@ def _build_section(results: Results, renderer: FigureRenderer, figures: list[Ren
             listed_groups += compared_groups
         else:
             listed_groups.append(group)
-            sweep_tables += build_tables([each for each in compared_groups if each is not group], False, {})
+            sweep_tables += build_tables([each for each in compared_groups if each is not group], View())
         comparisons = [compare_cells(each, None) for each in compared_groups]
         statistics = [table for comparison in comparisons for table in build_comparison_tables(comparison)]
         parts.append(Part(group.data, statistics, group_figures))
@@ -112,7 +96,7 @@ def _build_section(results: Results, renderer: FigureRenderer, figures: list[Ren
     }
     return Section(
         results,
-        sweep_tables + build_tables(listed_groups, False, {}),
+        sweep_tables + build_tables(listed_groups, View()),
         figures,
         parts,
         [table for group in listed_groups for table in _build_settings_tables(group)],

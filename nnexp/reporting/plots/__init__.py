@@ -1,7 +1,6 @@
 """Draws the figures of stored results and encodes them. Each kind yields the figures that its data allow."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -9,14 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from matplotlib import rc_context
-
 from nnexp.analysis.groups import STOPPING, Group, group_cells
 from nnexp.analysis.study import Study, build_study
 from nnexp.errors import InputError
 from nnexp.reporting.plots import curves, network, path, ranks, saturation, solved, sweeps, tuning
-from nnexp.reporting.plots.canvas import RC_PARAMETERS, Drawing
-from nnexp.reporting.plots.encoding import encode_figure
+from nnexp.reporting.plots.canvas import Drawing, use_figure_style
+from nnexp.reporting.plots.encoding import RenderedFigure, render_figure
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.store.results import Results
 
@@ -31,14 +28,6 @@ GROUP_KINDS = {
     "network": network.draw_networks,
 }
 MAX_NAME_LENGTH = 100
-
-
-@dataclass(frozen=True)
-class RenderedFigure:
-    name: str  # safe as a file name, and unique for its renderer
-    description: str
-    content: bytes
-    size: tuple[float, float]  # inches
 
 
 @dataclass(frozen=True)
@@ -59,9 +48,9 @@ def find_studies(all_results: Sequence[Results], errors: dict[str, str]) -> list
             studies.append(NamedStudy(results.name, results.directory, build_study(results.cells)))
         except InputError as error:
             errors[results.name] = str(error)
-    if len(all_results) > 1 and not any(ranks.has_ranking(each.study) for each in studies):
+    if len(all_results) > 1 and not any(each.study.has_ranking for each in studies):
         with suppress(InputError):
-            if ranks.has_ranking(study := build_study([cell for each in all_results for cell in each.cells])):
+            if (study := build_study([cell for each in all_results for cell in each.cells])).has_ranking:
                 studies.append(NamedStudy("summary", all_results[-1].directory.parent, study))
     return studies
 
@@ -78,7 +67,7 @@ class FigureRenderer:
 
     def render_study(self, named: NamedStudy) -> Iterator[RenderedFigure]:
         for kind in filter(STUDY_KINDS.__contains__, self.kinds):
-            draw = partial(STUDY_KINDS[kind], named.study, self.options)
+            draw = partial(STUDY_KINDS[kind], named.study)
             yield from self._render(kind, named.name, [named.name], draw)
 
     def render_groups(self, results: Results) -> Iterator[tuple[Group, list[RenderedFigure]]]:
@@ -95,16 +84,11 @@ class FigureRenderer:
         self, kind: str, subject: str, tags: list[str], draw: Callable[[], Iterator[Drawing]]
     ) -> list[RenderedFigure]:
         figures = []
-        with rc_context(RC_PARAMETERS), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
+        with use_figure_style():
             try:
                 for drawing in draw():
-                    content, text = encode_figure(drawing.figure, self.file_format), drawing.text
-                    name = self._reserve_name([*tags, kind, *text.tags])
-                    size = (drawing.figure.get_figwidth(), drawing.figure.get_figheight())
-                    figures.append(
-                        RenderedFigure(name, f"{text.title}. {text.caption.strip()}", content, size)
-                    )
+                    name = self._reserve_name([*tags, kind, *drawing.text.tags])
+                    figures.append(render_figure(drawing, self.file_format, name))
             except Exception as error:  # plugins store arbitrary arrays, so no list of errors is complete
                 cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
                 self.failures.append(f"cannot draw the {kind} figure of {subject}: {cause}")

@@ -1,7 +1,7 @@
 """Axis limits, ticks and labels.
 
-Matplotlib's own ticks are five artists each, located again for every panel and every measurement, which takes
-most of a figure's time. Here a `Scale` locates its ticks once, and a panel draws them as one artist.
+Matplotlib's own ticks are five artists each, located again for every panel and every measurement, which
+doubles a figure's time. Here a `Scale` locates its ticks once, and a panel draws them as one artist.
 """
 
 from collections.abc import Sequence
@@ -12,57 +12,27 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis, XAxis, YAxis
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.markers import TICKDOWN, TICKLEFT, TICKRIGHT, TICKUP
+from matplotlib.markers import TICKDOWN, TICKLEFT, TICKRIGHT
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
 
-from nnexp.network import Array
-
-type Side = Literal["left", "right", "bottom", "top"]
+type Side = Literal["left", "right", "bottom"]
 
 TICK_FONT_SIZE = 8
 TICK_LABEL_OFFSET = 5.5  # points from the spine
 MIN_MAGNITUDE, MAX_MAGNITUDE = 1e-100, 1e100  # of a value that can set a limit
 MAX_TICK_COUNT = 6
-_TICK_MARKERS = {"left": TICKLEFT, "right": TICKRIGHT, "bottom": TICKDOWN, "top": TICKUP}
+_TICK_MARKERS = {"left": TICKLEFT, "right": TICKRIGHT, "bottom": TICKDOWN}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-class _TicklessAxis(Axis):
-    """Skips the calls with which a new `Axes` creates tick artists."""
-
-    def grid(self, *arguments: Any, **keywords: Any) -> None:
-        pass
-
-    def set_tick_params(self, *arguments: Any, **keywords: Any) -> None:
-        pass
-
-    def set_clip_path(self, *arguments: Any, **keywords: Any) -> None:
-        pass
-
-
-class _TicklessXAxis(_TicklessAxis, XAxis):
-    pass
-
-
-class _TicklessYAxis(_TicklessAxis, YAxis):
-    pass
-
-
-class Panel(Axes):
-    """Axes whose spines, ticks and labels are drawn by `draw_axis`."""
-
-    def _init_axis(self) -> None:  # the hook that Matplotlib's custom projections override
-        self.xaxis, self.yaxis = _TicklessXAxis(self, clear=False), _TicklessYAxis(self, clear=False)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scale:
+    label: str
     low: float
     high: float
     is_log: bool
@@ -72,7 +42,7 @@ class Scale:
 
 
 def fit_scale(
-    values: ArrayLike, is_log: bool = False, padding: float = 0.05, is_integer: bool = False
+    values: ArrayLike, label: str, is_log: bool = False, padding: float = 0.05, is_integer: bool = False
 ) -> Scale:
     """Return a scale that covers the finite `values`, extended by the fraction `padding` at each end.
 
@@ -88,15 +58,15 @@ def fit_scale(
         margin = 0.5 if is_log or abs(high) < MIN_MAGNITUDE else 0.1 * abs(high)
     low, high = low - margin, high + margin
     if is_log:
-        return _build_log_scale(10**low, 10**high, is_integer)
+        return _build_log_scale(label, 10**low, 10**high, is_integer)
     ticks = _locate_linear_ticks(low, high, is_integer)
-    return Scale(low, high, False, ticks, list(map(format_tick, ticks)))
+    return Scale(label, low, high, False, ticks, list(map(format_tick, ticks)))
 
 
-def build_category_scale(labels: Sequence[str], max_tick_count: int = 12) -> Scale:
-    """Return a scale on which the i-th of `labels` is at position i."""
-    ticks = range(0, len(labels), ceil(len(labels) / max_tick_count))
-    return Scale(-0.5, len(labels) - 0.5, False, ticks, [labels[index] for index in ticks])
+def build_category_scale(tick_labels: Sequence[str], label: str, max_tick_count: int = 12) -> Scale:
+    """Return a scale on which the i-th of `tick_labels` is at position i."""
+    ticks = range(0, len(tick_labels), ceil(len(tick_labels) / max_tick_count))
+    return Scale(label, -0.5, len(tick_labels) - 0.5, False, ticks, [tick_labels[index] for index in ticks])
 
 
 def exceeds_ratio(values: ArrayLike, ratio: float) -> bool:
@@ -123,7 +93,7 @@ def _select_within(ticks: ArrayLike, low: float, high: float) -> list[float]:
     return array[(array >= low - 1e-9 * abs(low)) & (array <= high + 1e-9 * abs(high))].tolist()
 
 
-def _build_log_scale(low: float, high: float, is_integer: bool) -> Scale:
+def _build_log_scale(label: str, low: float, high: float, is_integer: bool) -> Scale:
     exponents = np.arange(floor(log10(low)), ceil(log10(high)) + 1)
     decades, decade_count = 10.0**exponents, log10(high / low)
     if decade_count < 0.8:
@@ -137,7 +107,7 @@ def _build_log_scale(low: float, high: float, is_integer: bool) -> Scale:
     labels = list(map(format_tick, ticks))
     if decade_count >= 2.1 and not 1e-3 <= ticks[0] <= ticks[-1] <= 1e4:  # one notation for all labels
         labels = ["10" + str(round(log10(tick))).translate(_SUPERSCRIPTS) for tick in ticks]
-    return Scale(low, high, True, ticks, labels, _select_within(minor_ticks, low, high))
+    return Scale(label, low, high, True, ticks, labels, _select_within(minor_ticks, low, high))
 
 
 @cache
@@ -154,16 +124,9 @@ def measure_tick_width(scale: Scale) -> float:
     return max(widths, default=0) + TICK_LABEL_OFFSET / 72
 
 
-def draw_axis(
-    panel: Axes,
-    side: Side,
-    scale: Scale,
-    label: str = "",
-    has_tick_labels: bool = True,
-    has_grid: bool = False,
-) -> None:
-    """Set the limits of `panel` along `side` to `scale`, and draw the spine, the ticks and `label` there."""
-    is_horizontal, edge = side in ("bottom", "top"), float(side in ("right", "top"))
+def draw_axis(panel: Axes, side: Side, scale: Scale, has_labels: bool = True) -> None:
+    """Set the limits of `panel` along `side` to `scale`, and draw the spine, ticks, grid and labels."""
+    is_horizontal, edge = side == "bottom", float(side == "right")
     if scale.is_log:
         (panel.set_xscale if is_horizontal else panel.set_yscale)("log")
     (panel.set_xlim if is_horizontal else panel.set_ylim)(scale.low, scale.high)
@@ -181,7 +144,7 @@ def draw_axis(
         shifted = offset_copy(
             base, panel.get_figure(root=True), *orient(0, offset if edge else -offset), units="points"
         )
-        alignment = {"bottom": "top", "top": "bottom", "left": "right", "right": "left"}[side]
+        alignment = {"bottom": "top", "left": "right", "right": "left"}[side]
         horizontal, vertical = orient("center", alignment) if is_horizontal else (alignment, "center")
         panel.text(*orient(along, edge), text, transform=shifted, ha=horizontal, va=vertical, **style)
 
@@ -189,11 +152,13 @@ def draw_axis(
     for ticks, length in ((scale.ticks, 3.5), (scale.minor_ticks, 2)):
         if ticks:
             add_line(ticks, [edge] * len(ticks), linestyle="", marker=_TICK_MARKERS[side], markersize=length)
-    if has_grid:
-        across: Array = np.tile([0, 1, np.nan], len(scale.ticks))
-        add_line(np.repeat(scale.ticks, 3), across, color="#e8e8e8", zorder=0)
-    for tick, text in zip(scale.ticks, scale.tick_labels, strict=True) if has_tick_labels else ():
-        add_text(tick, text, TICK_LABEL_OFFSET, transform, fontsize=TICK_FONT_SIZE)
-    if label:
+    if side == "left":
+        add_line(
+            np.repeat(scale.ticks, 3), np.tile([0, 1, np.nan], len(scale.ticks)), color="#e8e8e8", zorder=0
+        )
+    if has_labels:
+        for tick, text in zip(scale.ticks, scale.tick_labels, strict=True):
+            add_text(tick, text, TICK_LABEL_OFFSET, transform, fontsize=TICK_FONT_SIZE)
         offset = TICK_LABEL_OFFSET + TICK_FONT_SIZE if is_horizontal else 72 * measure_tick_width(scale)
+        label = scale.label[:1].upper() + scale.label[1:]
         add_text(0.5, label, offset + 4, panel.transAxes, rotation=0 if is_horizontal else 90)

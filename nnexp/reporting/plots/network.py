@@ -11,9 +11,17 @@ from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder, bui
 from nnexp.errors import format_count
 from nnexp.metrics import WEIGHTS
 from nnexp.network import Array, Network
-from nnexp.reporting.plots import canvas
+from nnexp.reporting.descriptions import join_sentences
 from nnexp.reporting.plots.axes import measure_text_width
-from nnexp.reporting.plots.canvas import FONT_SIZE, SMALL_FONT_SIZE, Drawing, FigureText, Layout, LineStyle
+from nnexp.reporting.plots.canvas import (
+    FONT_SIZE,
+    SMALL_FONT_SIZE,
+    Drawing,
+    FigureText,
+    LineStyle,
+    Panel,
+    create_drawing,
+)
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import BLACK, BLUE, GREY, VERMILION
 from nnexp.reporting.plots.path import select_exported_run, select_pruned_cells
@@ -102,7 +110,7 @@ def _truncate_name(name: str) -> str:
 
 def draw_networks(group: Group, options: PlotOptions) -> Iterator[Drawing]:
     plotted = select_pruned_cells(group, options)
-    for cell, name in zip(plotted.cells, plotted.names, strict=True):
+    for name, cell in plotted.cells.items():
         if drawing := _draw_network(group, cell, name, plotted.note):
             yield drawing
 
@@ -121,13 +129,14 @@ def _draw_network(group: Group, cell: StoredCell, name: str, note: str) -> Drawi
     all_input_names, last_depth = list_input_names(inputs), len(graph.heights) - 1
     input_names = [all_input_names[unit] for unit in graph.heights[0]]
     has_transform = any(isinstance(encoder, NumericScaler) and encoder.transform for encoder in inputs)
-    caption = (
-        f"Seed {cell.runs['seed'][run_index]}, which has {criterion}: "
-        f"{format_count(cell.runs[WEIGHTS][run_index], 'weight')} of {network.size}, biases included"
-        + f", with {format_count(graph.shortcut_count, 'shortcut')} from input to output"
-        * bool(graph.shortcut_count)
-        + ". A line's width shows its weight's magnitude."
-        + " asinh marks an input that is transformed before it is scaled." * has_transform
+    shortcuts = f", with {format_count(graph.shortcut_count, 'shortcut')} from input to output"
+    caption = join_sentences(
+        f"Seed {cell.runs['seed'][run_index]}, which has {criterion}:",
+        f"{format_count(cell.runs[WEIGHTS][run_index], 'weight')} of {network.size},",
+        f"biases included{shortcuts if graph.shortcut_count else ''}.",
+        "A line's width shows its weight's magnitude.",
+        "asinh marks an input that is transformed before it is scaled." if has_transform else "",
+        note,
     )
     legend = [
         ("positive", POSITIVE_STYLE),
@@ -139,10 +148,8 @@ def _draw_network(group: Group, cell: StoredCell, name: str, note: str) -> Drawi
         for names in (input_names, output_names)
     )
     height = max(2.2, 0.24 * max(map(len, graph.heights)))
-    drawing = canvas.create_drawing(
-        FigureText(f"{name}, {group.subject}", f"{caption} {note}", legend, (name,)),
-        Layout(2.2 * last_depth, height, left=left, right=right, bottom=0.1),
-    )
+    figure_text = FigureText(f"{name}, {group.subject}", caption, legend, (name,))
+    drawing = create_drawing(figure_text, [Panel()], (2.2 * last_depth, height), margins=(left, right))
     (panel,) = drawing.panels
     panel.set(xlim=(0, last_depth), ylim=(0, 1))
     largest = max((abs(edge.weight) for edge in graph.edges), default=1)

@@ -1,12 +1,11 @@
-"""Colours and line styles. A method has the same colour in every figure."""
+"""Colours and line styles. A cell's colour depends on that cell alone, so it is the same in every figure."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Mapping
 from zlib import crc32
 
+from nnexp.analysis.sweeps import SALIENCY
 from nnexp.reporting.plots.canvas import LineStyle
-from nnexp.store.results import Results
 from nnexp.store.stored_cell import StoredCell
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -26,35 +25,29 @@ METHOD_COLORS = {
     "compact": "#332288",
     "linear": GREY,
 }
-PLUGIN_COLORS = ("#7B2FBE", "#17BECF", "#8C564B", "#E7298A", "#7FB800", "#004D40")
+SALIENCY_COLORS = {"diagonal": BLUE, "magnitude": ORANGE, "random": GREY}  # in place of the method's colour
+PLUGIN_COLORS = ("#7B2FBE", "#17BECF", "#8C564B", "#E7298A", "#7FB800", "#004D40", "#B2182B")
 DASHES = ("-", "--", ":", "-.")
 MARKERS = ("", "o", "s", "^", "D")
 
 
-class Palette:
-    def __init__(self, methods: Iterable[str]) -> None:
-        """A plugin among `methods` gets the colour that its name hashes to, or the next free one."""
-        self._colors = dict(METHOD_COLORS)
-        for method in sorted(set(methods) - set(METHOD_COLORS)):
-            start = crc32(method.encode()) % len(PLUGIN_COLORS)
-            candidates = PLUGIN_COLORS[start:] + PLUGIN_COLORS[:start]
-            self._colors[method] = min(candidates, key=list(self._colors.values()).count)
+def get_color(cell: StoredCell) -> str:
+    """Return the colour of the pruning criterion or the method of `cell`. A plugin's name hashes to one."""
+    name, colors = cell.info.method, METHOD_COLORS
+    if SALIENCY in cell.info.non_default_names and SALIENCY not in cell.info.searched:
+        name, colors = str(cell.info.settings[SALIENCY]), SALIENCY_COLORS
+    return colors.get(name) or PLUGIN_COLORS[crc32(name.encode()) % len(PLUGIN_COLORS)]
 
-    @classmethod
-    def from_results(cls, all_results: Iterable[Results]) -> Self:
-        return cls(cell.info.method for results in all_results for cell in results.cells)
 
-    def get_color(self, cell: StoredCell) -> str:
-        return self._colors[cell.info.method]
-
-    def assign_styles(self, cells: Sequence[StoredCell]) -> list[LineStyle]:
-        """Return a style for each of `cells`. Those of one colour differ in dashes, then in markers."""
-        styles, counts = [], Counter[str]()
-        for color in map(self.get_color, cells):
-            marker_index, dash_index = divmod(counts[color], len(DASHES))
-            counts[color] += 1
-            style: LineStyle = {"color": color, "linestyle": DASHES[dash_index]}
-            if marker := MARKERS[marker_index % len(MARKERS)]:
-                style |= {"marker": marker, "markevery": 0.12, "markersize": 4, "markerfacecolor": "white"}
-            styles.append(style)
-        return styles
+def assign_styles(cells: Mapping[str, StoredCell]) -> dict[str, LineStyle]:
+    """Return a style for each name in `cells`. Those of one colour differ in dashes, then in markers."""
+    styles, counts = {}, Counter[str]()
+    for name, cell in cells.items():
+        color = get_color(cell)
+        marker_index, dash_index = divmod(counts[color], len(DASHES))
+        counts[color] += 1
+        style: LineStyle = {"color": color, "linestyle": DASHES[dash_index]}
+        if marker := MARKERS[marker_index % len(MARKERS)]:
+            style |= {"marker": marker, "markevery": 0.12, "markersize": 4, "markerfacecolor": "white"}
+        styles[name] = style
+    return styles

@@ -9,19 +9,18 @@ from matplotlib.collections import LineCollection
 
 from nnexp.analysis import summary
 from nnexp.analysis.groups import Group
+from nnexp.analysis.paths import has_paths, load_paths, select_cost_steps
 from nnexp.errors import format_count
 from nnexp.metrics import WEIGHTS, get_description, get_metric
 from nnexp.network import Array
-from nnexp.reporting.plots import canvas
-from nnexp.reporting.plots.axes import Scale, draw_axis, exceeds_ratio, fit_scale
-from nnexp.reporting.plots.canvas import Drawing, FigureText, Layout, LineStyle
+from nnexp.reporting.number_formats import count_metric_decimals, format_metric
+from nnexp.reporting.plots.axes import Scale, exceeds_ratio, fit_scale
+from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
 from nnexp.reporting.plots.options import PlotOptions, PlottedCells, select_cells
-from nnexp.reporting.plots.palette import BLACK, GREY
-from nnexp.reporting.tables.table import count_metric_decimals, format_metric
+from nnexp.reporting.plots.palette import BLACK, GREY, get_color
 from nnexp.store.stored_cell import StoredCell
 
 MAX_COLUMN_COUNT, MAX_RUN_COUNT = 4, 20
-SIZE_FACTORS = (2, 1 / 2, 1 / 4)  # of the selected weight count, at which costs are listed
 MIN_LOG_RATIO = 8  # of the largest to the selected value, from which an axis is logarithmic
 SELECTED_STYLE: LineStyle = {"marker": "o", "markerfacecolor": "white", "linestyle": "", "zorder": 3}
 BUDGET_STYLE: LineStyle = {"color": BLACK, "linestyle": ":", "linewidth": 1}
@@ -37,7 +36,7 @@ class CellPaths:
 
 
 def select_pruned_cells(group: Group, options: PlotOptions) -> PlottedCells:
-    return select_cells(group, options, lambda cell: "paths" in cell.header.array_names, 2 * MAX_COLUMN_COUNT)
+    return select_cells(group, options, has_paths, 2 * MAX_COLUMN_COUNT)
 
 
 def select_exported_run(cell: StoredCell) -> tuple[int, str]:
@@ -45,20 +44,6 @@ def select_exported_run(cell: StoredCell) -> tuple[int, str]:
     folds = cell.runs["fold"]
     run_index, criterion = summary.select_preferred_run(cell, np.flatnonzero(folds == folds[0]))
     return run_index, criterion + f" on fold {folds[0]}" * bool(cell.info.data.folds)
-
-
-def select_cost_steps(steps: Array) -> list[int]:
-    """Return the indices into `steps`, largest first, of the networks whose cost is listed.
-
-    They are the selected one and, within each of `SIZE_FACTORS` times its weight count, the largest.
-    """
-    selected, sizes = int(steps["selected"].argmax()), steps[WEIGHTS].astype(int)
-    indices = {sizes[selected]: selected}
-    for factor in SIZE_FACTORS:
-        if (is_within := sizes <= factor * sizes[selected]).any():
-            index = int(np.where(is_within, sizes, -1).argmax())
-            indices.setdefault(sizes[index], index)
-    return [indices[size] for size in sorted(indices, reverse=True)]
 
 
 def format_costs(steps: Array, column: str) -> str:
@@ -74,73 +59,60 @@ def format_costs(steps: Array, column: str) -> str:
     return "\n".join(lines)
 
 
-def _load_paths(cell: StoredCell, name: str) -> CellPaths | None:
-    preferred = cell.load_path(select_exported_run(cell)[0])
-    if preferred is None or len(preferred) < 2:
-        return None
-    run_indices = range(min(len(cell), MAX_RUN_COUNT))
-    locations = [(cell.locate_run(index)[0], cell.runs["seed"][index]) for index in run_indices]
-    steps = {batch: batch.load_arrays("paths")["paths"] for batch in {batch for batch, _ in locations}}
-    return CellPaths(cell, name, preferred, [steps[b][steps[b]["seed"] == seed] for b, seed in locations])
+def _load_paths(name: str, cell: StoredCell) -> CellPaths | None:
+    paths = load_paths(cell)
+    preferred = paths[select_exported_run(cell)[0]]
+    return CellPaths(cell, name, preferred, paths[:MAX_RUN_COUNT]) if len(preferred) > 1 else None
 
 
 def draw_paths(group: Group, options: PlotOptions) -> Iterator[Drawing]:
     plotted = select_pruned_cells(group, options)
-    paths = list(filter(None, map(_load_paths, plotted.cells, plotted.names, strict=True)))
+    paths = [each for name, cell in plotted.cells.items() if (each := _load_paths(name, cell))]
     column_count = len(paths) if len(paths) <= MAX_COLUMN_COUNT else (len(paths) + 1) // 2
     for start in range(0, len(paths), column_count or 1):
-        yield _draw_figure(group, options, paths[start : start + column_count], plotted.note)
+        yield _draw_figure(group, paths[start : start + column_count], plotted.note)
 
 
 def _fit_size_scale(paths: CellPaths) -> Scale:
     sizes = np.concatenate([steps[WEIGHTS] for steps in (paths.preferred, *paths.others)])
     selected_size = paths.preferred[WEIGHTS][paths.preferred["selected"].argmax()]
     is_log = sizes.max() >= MIN_LOG_RATIO * selected_size > 0
-    return fit_scale(sizes, bool(is_log), is_integer=True)
+    return fit_scale(sizes, "Live weights", bool(is_log), is_integer=True)
 
 
 def _fit_criterion_scale(paths: CellPaths) -> Scale:
     values = np.concatenate([steps["criterion"] for steps in (paths.preferred, *paths.others)])
-    return fit_scale(values, is_log=exceeds_ratio(values, MIN_LOG_RATIO))
+    label = f"Criterion ({paths.cell.info.settings.get('selection', 'evidence')})"
+    return fit_scale(
+        values, label if np.isfinite(values).any() else "No criterion", exceeds_ratio(values, MIN_LOG_RATIO)
+    )
 
 
-def _draw_figure(group: Group, options: PlotOptions, all_paths: Sequence[CellPaths], note: str) -> Drawing:
+def _draw_figure(group: Group, all_paths: Sequence[CellPaths], note: str) -> Drawing:
     cells = [paths.cell for paths in all_paths]
     train_column = summary.get_main_score(cells[0], "train")
     has_test_rows = summary.has_test_rows(cells[0])
     column = summary.get_main_score(cells[0], "test") if has_test_rows else train_column
-    score_scale = fit_scale(
-        np.concatenate([p.preferred[c] for p in all_paths for c in (train_column, column)])
-    )
-    criterion_scales = list(map(_fit_criterion_scale, all_paths))
-    legend = [("train", TRAIN_STYLE), ("test", {"color": BLACK})] * has_test_rows
-    legend += [("selected", SELECTED_STYLE | {"color": BLACK})]
-    legend += [("weight budget", BUDGET_STYLE)] * any(
-        cell.info.settings.get("weight_budget") for cell in cells
-    )
+    scores = np.concatenate([paths.preferred[name] for paths in all_paths for name in (train_column, column)])
+    score_scale = fit_scale(scores, get_description(column).partition(" ")[2])
+    legend = [("train", TRAIN_STYLE), ("test", {"color": BLACK})] if has_test_rows else []
+    legend.append(("selected", SELECTED_STYLE | {"color": BLACK}))
+    if any(cell.info.settings.get("weight_budget") for cell in cells):
+        legend.append(("weight budget", BUDGET_STYLE))
     caption = (
         f"Pruning runs from right to left. In colour: the run with {select_exported_run(cells[0])[1]}. Thin: "
         f"the first {format_count(max(len(paths.others) for paths in all_paths), 'run')}. Lists: the "
         f"weight count and {get_description(column)} at about 2, 1, ½ and ¼ times the selected size. "
         f"Test rows select nothing. {note}"
     )
-    margin = canvas.measure_left_margin(score_scale, *criterion_scales)
-    drawing = canvas.create_drawing(
-        FigureText(f"Pruning paths, {group.subject}", caption, legend),
-        Layout(2.1, 1.9, len(cells), left=margin, column_gap=margin + 0.1),
-        [paths.name for paths in all_paths] + [""] * len(cells),
-    )
-    score_label = canvas.capitalize_first(get_description(column).partition(" ")[2])
-    for index, paths in enumerate(all_paths):
-        top, bottom = drawing.panels[index], drawing.panels[len(cells) + index]
-        size_scale, settings = _fit_size_scale(paths), paths.cell.info.settings
-        draw_axis(top, "bottom", size_scale, has_tick_labels=False)
-        draw_axis(
-            top, "left", criterion_scales[index], f"Criterion ({settings.get('selection', 'evidence')})"
-        )
-        draw_axis(bottom, "bottom", size_scale, "Live weights")
-        draw_axis(bottom, "left", score_scale, score_label * (index == 0))
-        style = {"color": options.palette.get_color(paths.cell)}
+    size_scales = list(map(_fit_size_scale, all_paths))
+    panels = [Panel(x, _fit_criterion_scale(p), p.name) for x, p in zip(size_scales, all_paths, strict=True)]
+    panels += [Panel(size_scale, score_scale) for size_scale in size_scales]
+    text = FigureText(f"Pruning paths, {group.subject}", caption, legend)
+    drawing = create_drawing(text, panels, (2.1, 1.9), len(cells))
+    for index, (paths, size_scale) in enumerate(zip(all_paths, size_scales, strict=True)):
+        top, bottom = drawing.panels[index :: len(cells)]
+        style = {"color": get_color(paths.cell)}
         lines = [_get_points(steps, "criterion", size_scale) for steps in paths.others]
         top.add_collection(LineCollection(lines, colors=GREY, linewidths=0.5, alpha=0.5), autolim=False)
         _draw_path(top, paths.preferred, "criterion", size_scale, style)
@@ -148,9 +120,9 @@ def _draw_figure(group: Group, options: PlotOptions, all_paths: Sequence[CellPat
             _draw_path(bottom, paths.preferred, train_column, size_scale, TRAIN_STYLE)
         _draw_path(bottom, paths.preferred, column, size_scale, style)
         _draw_costs(bottom, paths.preferred, column, style)
-        if budget := settings.get("weight_budget"):
+        if budget := paths.cell.info.settings.get("weight_budget"):
             for panel in (top, bottom):
-                panel.plot([budget, budget], panel.get_ylim(), **BUDGET_STYLE)
+                panel.axvline(budget, **BUDGET_STYLE)
     return drawing
 
 

@@ -1,6 +1,6 @@
-"""Methods across data sets: mean ranks with critical differences, and performance profiles."""
+"""Methods across data sets: mean ranks with their paired tests, and performance profiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 from math import ceil
 
@@ -12,17 +12,18 @@ from nnexp.errors import format_count
 from nnexp.metrics import get_description, get_metric
 from nnexp.network import Array
 from nnexp.reporting.plots import canvas
-from nnexp.reporting.plots.axes import draw_axis, fit_scale, measure_text_width
-from nnexp.reporting.plots.canvas import FONT_SIZE, SMALL_FONT_SIZE, Drawing, FigureText, Layout
-from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.plots.palette import BLACK
-from nnexp.reporting.tables.table import format_p_relation
+from nnexp.reporting.plots.axes import fit_scale, measure_text_width
+from nnexp.reporting.plots.canvas import (
+    FONT_SIZE,
+    SMALL_FONT_SIZE,
+    Drawing,
+    FigureText,
+    Panel,
+    create_drawing,
+)
+from nnexp.reporting.plots.palette import BLACK, assign_styles, get_color
 
-BAR_SPACING, LABEL_SPACING, RULER_HEIGHT = 0.1, 0.24, 0.65  # inches
-
-
-def has_ranking(study: Study) -> bool:
-    return len(study.methods) > 1 and len(study.rows) > 1
+BAR_SPACING, LABEL_SPACING, TICK_HEIGHT = 0.1, 0.24, 0.25  # inches
 
 
 def find_indistinct_ranges(is_different: Array) -> list[tuple[int, int]]:
@@ -40,29 +41,19 @@ def find_indistinct_ranges(is_different: Array) -> list[tuple[int, int]]:
     return ranges
 
 
-def _describe_tests(study: Study) -> str:
-    caption = f"Each method at its best setting, on {format_count(len(study.rows), 'data set')}; 1 is best."
-    if np.isfinite(study.friedman.p):
-        caption += f" Friedman's test: {format_p_relation(study.friedman.p)}."
-    caption += (
-        f" A bar joins methods of which no two differ at the {ALPHA:.0%} level, by the sign tests of the "
-        "summary, with Holm's correction. CD: Nemenyi's critical difference of mean ranks at that level."
-    )
-    if not study.has_enough_datasets:
-        caption += (
-            f" Too few data sets: no sign test can be significant with under {study.min_dataset_count}."
-        )
-    return caption
-
-
-def draw_ranks(study: Study, options: PlotOptions) -> Iterator[Drawing]:
-    if not has_ranking(study):
+def draw_ranks(study: Study) -> Iterator[Drawing]:
+    if not study.has_ranking:
         return
     order = np.argsort(study.mean_ranks, kind="stable")
     methods, ranks = [study.methods[index] for index in order], study.mean_ranks[order]
     is_different = [[a != b and study.pairs[a, b].p <= ALPHA for b in methods] for a in methods]
     ranges, method_count = find_indistinct_ranges(np.array(is_different)), len(methods)
-    caption = _describe_tests(study)
+    caption = (
+        f"Each method at its best setting, on {format_count(len(study.rows), 'data set')}; 1 is best. A bar "
+        f"joins methods of which no two differ at the {ALPHA:.0%} level (sign test, with Holm's correction)."
+    )
+    if not study.has_enough_datasets:
+        caption += f" Too few data sets: no test can be significant with under {study.min_dataset_count}."
     unjoined_pairs = [
         f"{methods[first]} and {methods[last]}"
         for first, last in combinations(range(method_count), 2)
@@ -78,30 +69,23 @@ def draw_ranks(study: Study, options: PlotOptions) -> Iterator[Drawing]:
     left_count = ceil(method_count / 2)
     first_label_depth = BAR_SPACING * (len(ranges) + 1) + 0.12
     depth = first_label_depth + LABEL_SPACING * (left_count - 0.5)
-    drawing = canvas.create_drawing(
-        FigureText(f"Mean ranks, {_get_subject(study)}", caption),
-        Layout(3.5, depth + RULER_HEIGHT, left=margin, right=margin, bottom=0.1),
-    )
+    text = FigureText(f"Mean ranks, {study.subject}", caption)
+    drawing = create_drawing(text, [Panel()], (3.5, depth + TICK_HEIGHT), margins=(margin, margin))
     (panel,) = drawing.panels
-    # The y coordinate is in inches from the rank axis.
-    end = max(method_count, 1 + study.critical_difference)
-    panel.set(xlim=(1, end), ylim=(-depth, RULER_HEIGHT))
+    panel.set(xlim=(1, method_count), ylim=(-depth, TICK_HEIGHT))  # y is in inches from the rank axis
     ticks = range(1, method_count + 1)
     panel.plot(
         ticks, np.zeros(method_count), color=BLACK, linewidth=0.8, marker=2, markersize=4, clip_on=False
     )
     for tick in ticks:
         panel.text(tick, 0.09, str(tick), ha="center", va="bottom", fontsize=SMALL_FONT_SIZE)
-    ruler = [1, 1 + study.critical_difference]
-    panel.plot(ruler, [0.42, 0.42], color=BLACK, linewidth=0.8, marker="|", clip_on=False)
-    panel.text(sum(ruler) / 2, 0.47, f"CD = {study.critical_difference:.2f}", ha="center", va="bottom")
     for index, (first, last) in enumerate(ranges, 1):
         y = -BAR_SPACING * index
         panel.plot(ranks[[first, last]], [y, y], color=BLACK, linewidth=3.5, zorder=3, clip_on=False)
     for index, (method, rank, label) in enumerate(zip(methods, ranks, labels, strict=True)):
-        is_left, color = index < left_count, options.palette.get_color(study.rows[0].cells[method])
+        is_left, color = index < left_count, get_color(study.rows[0].cells[method])
         y = -first_label_depth - LABEL_SPACING * (index if is_left else method_count - 1 - index)
-        x = 1 - 0.03 * (end - 1) if is_left else method_count + 0.03 * (end - 1)
+        x = 1 - 0.03 * (method_count - 1) if is_left else method_count + 0.03 * (method_count - 1)
         panel.plot(
             [rank, rank, x], [0, y, y], color=color, marker="o", markevery=[0], markersize=4.5, clip_on=False
         )
@@ -109,66 +93,29 @@ def draw_ranks(study: Study, options: PlotOptions) -> Iterator[Drawing]:
     yield drawing
 
 
-def compute_performance_ratios(losses: Array) -> Array:
-    """Return `losses` (dataset_count, method_count) divided by the least of each data set.
-
-    An infinite loss has an infinite ratio even if all methods have one. A tie with the best, even at 0, is 1.
-    """
-    least = losses.min(axis=1, keepdims=True)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(
-            np.isfinite(losses), np.where(np.isclose(losses, least, 1e-11, 0), 1, losses / least), np.inf
-        )
-
-
-def compute_profile(ratios: Array, factors: Array) -> Array:
-    """Return the percentage of `ratios` (dataset_count,) that are at most each of `factors`."""
-    return 100 * np.sort(ratios).searchsorted(factors, side="right") / len(ratios)
-
-
-def _describe_losses(columns: Sequence[str]) -> str:
-    descriptions = (
-        f"{get_metric(column).best_value:g} − " * get_metric(column).higher_is_better
-        + get_description(column)
-        for column in dict.fromkeys(columns)
-    )
-    return "; ".join(descriptions)
-
-
-def _get_subject(study: Study) -> str:
-    return ", ".join(dict.fromkeys(cell.experiment for row in study.rows for cell in row.cells.values()))
-
-
-def draw_profiles(study: Study, options: PlotOptions) -> Iterator[Drawing]:
-    if not has_ranking(study):
+def draw_profiles(study: Study) -> Iterator[Drawing]:
+    if not study.has_ranking:
         return
-    ratios = compute_performance_ratios(study.losses)
+    ratios, styles = study.performance_ratios, assign_styles(study.rows[0].cells)
     last_factor = max(2.0, ratios[np.isfinite(ratios)].max(initial=1)) ** 1.08
-    x_scale = fit_scale([1, last_factor], is_log=True, padding=0.01)
-    y_scale = fit_scale([0, 100], padding=0.03)
-    styles = options.palette.assign_styles([study.rows[0].cells[method] for method in study.methods])
-    # Lines of decreasing width stay visible where they coincide.
-    widths = np.linspace(min(3.4, 1.2 + 0.6 * len(styles)), 1.1, len(styles))
-    styles = [style | {"linewidth": width} for style, width in zip(styles, widths, strict=True)]
+    x_scale = fit_scale([1, last_factor], "Factor τ", is_log=True, padding=0.01)
+    y_scale = fit_scale([0, 100], "Data sets within τ of the best (%)", padding=0.03)
+    losses = dict.fromkeys(
+        ("100 − " if get_metric(row.column).higher_is_better else "") + get_description(row.column)
+        for row in study.rows
+    )
     caption = (
         f"The share of {format_count(len(study.rows), 'data set')} on which a method, at its best setting, "
-        "is within a factor τ of the least loss. "
-        f"Losses: {_describe_losses([row.column for row in study.rows])}."
+        f"is within a factor τ of the least loss. Losses: {'; '.join(losses)}."
     )
     if np.isinf(ratios).any():
         caption += " No factor covers an unsolved or diverged result, or a positive loss where the best is 0."
-    drawing = canvas.create_drawing(
-        FigureText(
-            f"Performance profiles, {_get_subject(study)}",
-            caption,
-            list(zip(study.methods, styles, strict=True)),
-        ),
-        Layout(4.8, 2.8, left=canvas.measure_left_margin(y_scale)),
-    )
-    (panel,) = drawing.panels
-    draw_axis(panel, "bottom", x_scale, "Factor τ", has_grid=True)
-    draw_axis(panel, "left", y_scale, "Data sets within τ of the best (%)", has_grid=True)
-    for method_ratios, style in zip(ratios.T, styles, strict=True):
+    text = FigureText(f"Performance profiles, {study.subject}", caption, list(styles.items()))
+    drawing = create_drawing(text, [Panel(x_scale, y_scale)])
+    # Lines of decreasing width stay visible where they coincide.
+    widths = np.linspace(min(3.4, 1.2 + 0.6 * len(styles)), 1.1, len(styles))
+    for method, method_ratios, width in zip(study.methods, np.sort(ratios.T), widths, strict=True):
         factors = np.union1d(method_ratios[np.isfinite(method_ratios)], [1, last_factor])
-        panel.plot(factors, compute_profile(method_ratios, factors), drawstyle="steps-post", **style)
+        percents = 100 * method_ratios.searchsorted(factors, side="right") / len(ratios)
+        drawing.panels[0].plot(factors, percents, drawstyle="steps-post", linewidth=width, **styles[method])
     yield drawing

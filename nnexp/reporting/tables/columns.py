@@ -7,22 +7,21 @@ from nnexp.analysis import summary
 from nnexp.analysis.groups import (
     RATES,
     Group,
-    describe_differing_defaults,
-    describe_missing_runs,
-    describe_sample_size,
     format_assignments,
     format_method_name,
     format_short_value,
     is_comparable,
 )
-from nnexp.reporting.tables import published
-from nnexp.reporting.tables.table import (
-    TableColumn,
-    compute_rounded_loss,
-    format_heading,
-    format_significant,
-    mark_best,
+from nnexp.reporting.descriptions import (
+    describe_differing_defaults,
+    describe_missing_runs,
+    describe_sample_size,
+    describe_tuning,
+    format_average,
 )
+from nnexp.reporting.number_formats import compute_rounded_loss, format_heading, format_significant
+from nnexp.reporting.tables import published
+from nnexp.reporting.tables.table import TableColumn, mark_best
 from nnexp.store.stored_cell import StoredCell
 
 CPU_TIME_NOTE = "CPU time compares implementations, not methods, and depends on the machine."
@@ -37,7 +36,7 @@ def _list_setting_columns(group: Group) -> list[str]:
     if _has_settings_in_note(group):
         return [name for name in group.differing if name not in group.tuned_settings]
     rates = [name for name in RATES if any(name in cell.info.settings for cell in group.cells)]
-    return list(dict.fromkeys([*rates * group.compares_convergence, *group.differing]))
+    return list(dict.fromkeys([*(rates if group.compares_convergence else ()), *group.differing]))
 
 
 def build_identity_columns(group: Group) -> list[TableColumn]:
@@ -50,7 +49,7 @@ def build_identity_columns(group: Group) -> list[TableColumn]:
     ]
 
 
-def build_run_columns(group: Group, *, shows_run_count: bool = False) -> list[TableColumn]:
+def build_run_columns(group: Group, shows_cpu_time: bool, shows_run_count: bool = False) -> list[TableColumn]:
     """Return the counts of settings tried, runs and diverged runs, and the CPU time, where each applies."""
     cells, columns = group.cells, []
     if group.tuning:
@@ -58,12 +57,13 @@ def build_run_columns(group: Group, *, shows_run_count: bool = False) -> list[Ta
         columns.append(TableColumn("Settings tried", counts))
     if shows_run_count or not describe_sample_size(cells):
         counts = [
-            f"{len(c)}" + f" of {len(c) + c.missing_run_count}" * bool(c.missing_run_count) for c in cells
+            f"{len(c)} of {len(c) + c.missing_run_count}" if c.missing_run_count else str(len(c))
+            for c in cells
         ]
         columns.append(TableColumn("Runs", counts))
     if any(diverged_counts := list(map(summary.count_diverged_runs, cells))):
         columns.append(TableColumn("Diverged", list(map(str, diverged_counts))))
-    if group.shows_cpu_time:
+    if shows_cpu_time:
         seconds = map(summary.compute_cpu_seconds_per_run, cells)
         columns.append(TableColumn("CPU ms per run", [format_significant(1000 * value) for value in seconds]))
     return columns
@@ -82,20 +82,20 @@ def build_metric_column(cells: Sequence[StoredCell], column: str, *, is_ranked: 
         else None
         for cell in cells
     ]
-    entries = [summary.format_average(cell, column) for cell in cells]
+    entries = [format_average(cell, column) for cell in cells]
     return TableColumn(metrics.get_heading(column), mark_best(entries, losses))
 
 
-def build_group_notes(group: Group, shown_settings: Sequence[str]) -> list[str]:
+def build_group_notes(group: Group, shown_settings: Sequence[str], shows_cpu_time: bool) -> list[str]:
     """Return the notes that any table of `group` needs. `shown_settings` are in its columns already."""
-    notes = [*([group.tuning.criterion] if group.tuning else []), *group.notes]
+    notes = [*([describe_tuning(group.tuning)] if group.tuning else []), *group.notes]
     if group.tuning and _has_settings_in_note(group):
         for name, cell in zip(group.names, group.cells, strict=True):
             if assignments := format_assignments(cell, _list_tuned_cell_settings(group, cell)):
                 notes.append(f"Best {name}: {', '.join(assignments)}.")
     return [
         *notes,
-        *[CPU_TIME_NOTE] * group.shows_cpu_time,
+        *([CPU_TIME_NOTE] if shows_cpu_time else []),
         *published.describe_sources(group.cells),
         *describe_missing_runs(group.cells),
         *describe_differing_defaults(group.cells, [*shown_settings, *_list_setting_columns(group)]),

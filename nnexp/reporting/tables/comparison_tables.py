@@ -9,17 +9,16 @@ from nnexp.analysis.comparisons import NO_INTERVAL, Comparison, EpochComparison
 from nnexp.analysis.groups import Group
 from nnexp.analysis.statistics import Effect, Interval
 from nnexp.metrics import EPOCHS, get_heading
-from nnexp.reporting.tables.columns import build_identity_columns
-from nnexp.reporting.tables.table import (
+from nnexp.reporting.descriptions import format_value
+from nnexp.reporting.number_formats import (
     NONE,
-    Table,
-    TableColumn,
-    build_table,
     format_difference,
     format_p_value,
     format_percent,
     format_significant,
 )
+from nnexp.reporting.tables.columns import build_identity_columns
+from nnexp.reporting.tables.table import Table, TableColumn, build_table
 from nnexp.store.stored_cell import StoredCell
 
 
@@ -57,7 +56,7 @@ def _build_interval_table(comparison: Comparison) -> Table:
             _format_estimate(
                 summary.compute_average(cell, column),
                 intervals.get(cell, NO_INTERVAL),
-                partial(summary.format_value, cell, column),
+                partial(format_value, cell, column),
             )
             for cell in group.cells
         ]
@@ -84,15 +83,10 @@ def _build_interval_table(comparison: Comparison) -> Table:
 def _build_paired_column[T](
     comparison: Comparison, heading: str, results: Mapping[StoredCell, T], format_result: Callable[[T], str]
 ) -> TableColumn:
-    entries = [
-        format_result(results[cell])
-        if cell in results
-        else "baseline"
-        if cell is comparison.baseline
-        else NONE
-        for cell in comparison.group.cells
-    ]
-    return TableColumn(heading, entries)
+    entries = {cell: format_result(result) for cell, result in results.items()} | {
+        comparison.baseline: "baseline"
+    }
+    return TableColumn(heading, [entries.get(cell, NONE) for cell in comparison.group.cells])
 
 
 def _format_speed_up(epochs: EpochComparison) -> str:
@@ -126,7 +120,7 @@ def _build_test_table(comparison: Comparison, baseline: StoredCell) -> Table:
         "p-values and 95% intervals have Holm's correction over the rows, so an interval excludes no effect "
         "exactly when p < 0.05."
     )
-    return build_table(f"{group.subject}: against {group.get_cell_name(baseline)}", columns, notes)
+    return build_table(f"{group.subject}: against {group.names[group.cells.index(baseline)]}", columns, notes)
 
 
 def _format_effect(column: str, effect: Effect) -> str:

@@ -2,7 +2,10 @@
 
 from nnexp.analysis import summary
 from nnexp.analysis.groups import Group, is_comparable
+from nnexp.analysis.published import get_published_values
 from nnexp.metrics import EPOCHS, ERROR, get_description
+from nnexp.reporting.descriptions import UNSOLVED, format_title
+from nnexp.reporting.number_formats import format_percent
 from nnexp.reporting.tables import published
 from nnexp.reporting.tables.columns import (
     build_group_notes,
@@ -10,13 +13,13 @@ from nnexp.reporting.tables.columns import (
     build_metric_column,
     build_run_columns,
 )
-from nnexp.reporting.tables.table import Table, TableColumn, build_table, format_percent, mark_best
+from nnexp.reporting.tables.table import Table, TableColumn, build_table, mark_best
 from nnexp.store.stored_cell import StoredCell
 
 
-def build_convergence_table(group: Group) -> Table:
+def build_convergence_table(group: Group, shows_cpu_time: bool) -> Table:
     cells = group.cells
-    columns = [*build_identity_columns(group), *build_run_columns(group)]
+    columns = [*build_identity_columns(group), *build_run_columns(group, shows_cpu_time)]
     notes = ["The error is the median of all runs."]
     if group.has_target_error:
         notes = ["Epochs and error are medians of all runs; an unsolved run counts as never finishing."]
@@ -29,7 +32,9 @@ def build_convergence_table(group: Group) -> Table:
         columns.append(build_metric_column(cells, summary.get_main_score(cells[0], "test")))
     if any(entries := list(map(_format_published_entry, cells))):
         columns.append(TableColumn("Published", entries, is_text=True))
-    return build_table(group.title, columns, notes + build_group_notes(group, group.differing))
+    return build_table(
+        format_title(group), columns, notes + build_group_notes(group, group.differing, shows_cpu_time)
+    )
 
 
 def _build_solved_column(cells: list[StoredCell]) -> TableColumn:
@@ -39,9 +44,9 @@ def _build_solved_column(cells: list[StoredCell]) -> TableColumn:
 
 
 def _format_published_entry(cell: StoredCell) -> str:
-    values = published.get_published_values(cell)
-    if values.get(EPOCHS) == summary.UNSOLVED and ERROR in values:
-        parts = [summary.UNSOLVED, f"{ERROR} {published.format_published_value(cell, ERROR, is_brief=True)}"]
+    values = get_published_values(cell)
+    if values.get(EPOCHS) == UNSOLVED and ERROR in values:
+        parts = [UNSOLVED, f"{ERROR} {published.format_published_value(cell, ERROR, is_brief=True)}"]
     else:
         prefixes = {EPOCHS: "", ERROR: f"{ERROR} "}
         parts = [

@@ -9,7 +9,7 @@ from typing import Any
 
 import tabulate
 
-from nnexp.reporting.tables.table import TERMINAL_WIDTH, Best, Table
+from nnexp.reporting.tables.table import TERMINAL_WIDTH, Bold, Table
 
 tabulate.MIN_PADDING = 0  # a heading adds no padding to its column
 
@@ -31,7 +31,7 @@ def _render_text_table(table: Table) -> str:
         ]
     rows: list[list[str]] = []
     for index, row in enumerate(table.rows):
-        rows += [[""] * len(row)] * (index in table.breaks) + [row]
+        rows += [[""] * len(row), row] if index in table.breaks else [row]
     body = tabulate.tabulate(rows, header, "simple", disable_numparse=True, colalign=_get_alignment(table))
     blocks = [
         _wrap_paragraphs([table.title, table.caption]),
@@ -53,7 +53,7 @@ def render_markdown(tables: list[Table]) -> str:
     parts = []
     for table in tables:
         rows = [
-            [f"**{_escape_markdown(c)}**" if isinstance(c, Best) else _escape_markdown(c) for c in row]
+            [f"**{_escape_markdown(c)}**" if isinstance(c, Bold) else _escape_markdown(c) for c in row]
             for row in table.rows
         ]
         header = list(map(_escape_markdown, table.header))

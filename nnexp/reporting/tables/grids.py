@@ -1,72 +1,45 @@
 """A sweep of learning rate against momentum: one grid for each method and each value of other settings."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nnexp.analysis import summary
-from nnexp.analysis.groups import (
-    RATES,
-    Group,
-    describe_missing_runs,
-    format_cell_name,
-    is_comparable,
-    is_trial,
-)
+from nnexp.analysis.groups import RATES, Group, format_method_name, is_comparable
+from nnexp.analysis.sweeps import group_into_sweeps, list_distinct_values
 from nnexp.csv_output import format_setting
-from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS, get_description
-from nnexp.reporting.tables.table import NONE, Table, compute_rounded_loss, format_short_percent, mark_best
-from nnexp.store.stored_cell import StoredCell
+from nnexp.metrics import get_description
+from nnexp.reporting.descriptions import describe_missing_runs, format_title, format_value
+from nnexp.reporting.number_formats import NONE, compute_rounded_loss, format_short_percent
+from nnexp.reporting.tables.table import Table, mark_best
 
 
-@dataclass(frozen=True)
-class Grid:
-    name: str
-    cells: dict[tuple[float, float], StoredCell]  # by learning rate and momentum
-
-    @property
-    def axes(self) -> tuple[list[float], list[float]]:
-        return sorted({rate for rate, _ in self.cells}), sorted({momentum for _, momentum in self.cells})
-
-
-def find_grids(group: Group) -> list[Grid]:
-    """Return the grids of two or more cells in `group`. Trials lie on no grid."""
-    other_settings = [name for name in group.differing if name not in RATES]
-    grids: dict[str, dict[tuple[float, float], StoredCell]] = defaultdict(dict)
-    for cell in group.cells:
-        if not is_trial(cell) and all(isinstance(cell.info.settings.get(name), float) for name in RATES):
-            name = format_cell_name(replace(cell, info=replace(cell.info, label=None)), other_settings, set())
-            grids[name][cell.info.settings["learning_rate"], cell.info.settings["momentum"]] = cell
-    return [Grid(name, cells) for name, cells in grids.items() if len(cells) > 1]
+def build_grid_tables(group: Group) -> list[Table]:
+    """Return a table for each grid of two or more cells in `group`. Trials lie on no grid."""
+    return [
+        _build_grid_table(replace(group, cells=grid.cells))
+        for sweep in group_into_sweeps(group.cells)
+        if not sweep.has_trials and sweep.cells[0].info.settings.keys() >= set(RATES)
+        for grid in sweep.split_into_grids(RATES)
+    ]
 
 
-def get_grid_metric(group: Group) -> tuple[str, str]:
-    """Return the column that a grid shows, and its description. A grid never shows a test score."""
-    if group.compares_convergence:
-        column = EPOCHS if group.has_target_error else ERROR
-    elif all(VALIDATION_LOSS in cell.runs for cell in group.cells):
-        column = VALIDATION_LOSS
-    else:
-        column = summary.get_main_score(group.cells[0], "train")
-    return column, f"median {get_description(column)}"
-
-
-def build_grid_table(group: Group, grid: Grid) -> Table:
-    column, description = get_grid_metric(group)
-    cells = list(grid.cells.values())
+def _build_grid_table(grid: Group) -> Table:
+    cells, column = grid.cells, grid.sensitivity_column
     entries, losses = [], []
     for cell in cells:
         median = summary.compute_median(cell, column)
-        solved = f" ({format_short_percent(summary.compute_solved_percent(cell))})" * group.has_target_error
-        marks = "†" * bool(summary.count_diverged_runs(cell)) + "?" * bool(cell.missing_run_count)
-        entries.append(summary.format_value(cell, column, median) + solved + marks)
+        entry = format_value(cell, column, median)
+        if grid.has_target_error:
+            entry += f" ({format_short_percent(summary.compute_solved_percent(cell))})"
+        entry += "†" if summary.count_diverged_runs(cell) else ""
+        entries.append(f"{entry}?" if cell.missing_run_count else entry)
         losses.append(compute_rounded_loss(median, column) if is_comparable(cell) else None)
-    by_position = dict(zip(grid.cells, mark_best(entries, losses), strict=True))
-    rates, momenta = grid.axes
+    positions = [tuple(cell.info.settings[name] for name in RATES) for cell in cells]
+    by_position = dict(zip(positions, mark_best(entries, losses), strict=True))
+    rates, momenta = (list_distinct_values(cells, name) for name in RATES)
     rows = [[format_setting(rate), *(by_position.get((rate, m), NONE) for m in momenta)] for rate in rates]
-    suffix = ", with the share solved." if group.has_target_error else "."
-    notes = [f"Momentum across. Each entry is the {description}{suffix}"]
-    notes += ["† Some runs diverged."] * any(map(summary.count_diverged_runs, cells))
+    suffix = ", with the share solved." if grid.has_target_error else "."
+    notes = [f"Momentum across. Each entry is the median {get_description(column)}{suffix}"]
+    notes += ["† Some runs diverged."] if any(map(summary.count_diverged_runs, cells)) else []
     notes += [f"? {note}" for note in describe_missing_runs(cells)]
-    return Table(
-        f"{grid.name} on {group.title}", ["Learning rate", *map(format_setting, momenta)], rows, notes
-    )
+    title = f"{format_method_name(cells[0])} on {format_title(grid)}"
+    return Table(title, ["Learning rate", *map(format_setting, momenta)], rows, notes)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from nnexp.reporting.tables.table import Best, Table
+from nnexp.reporting.tables.table import Bold, Table
 
 PAGE_ROW_COUNT = 40
 
@@ -44,7 +44,7 @@ def render_latex(tables: list[Table]) -> str:
 def _render_environment(table: Table, start: int) -> Iterator[str]:
     yield r"\begin{table}[htbp]"
     yield r"\centering"
-    caption = table.title + (" (continued)" if start else f". {table.caption}" * bool(table.caption))
+    caption = f"{table.title} (continued)" if start else ". ".join(filter(None, [table.title, table.caption]))
     yield rf"\caption{{{escape_latex(caption)}}}"
     if table.label and not start:
         yield rf"\label{{{table.label}}}"
@@ -67,7 +67,7 @@ def _render_environment(table: Table, start: int) -> Iterator[str]:
 def _render_row(entries: list[str]) -> str:
     return (
         " & ".join(
-            rf"\textbf{{\boldmath {escape_latex(c)}}}" if isinstance(c, Best) else escape_latex(c)
+            rf"\textbf{{\boldmath {escape_latex(c)}}}" if isinstance(c, Bold) else escape_latex(c)
             for c in entries
         )
         + r" \\"

@@ -1,45 +1,15 @@
-"""Published values, and their percentiles among the runs of a cell."""
+"""Published values as text, with their percentiles and sources."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from nnexp.analysis import summary
+from nnexp.analysis.published import compute_percentile, get_published_values, round_to_published
 from nnexp.errors import format_list
-from nnexp.metrics import EPOCHS, is_metric
-from nnexp.network import Array
-from nnexp.reporting.tables.table import format_short_percent
+from nnexp.reporting.number_formats import format_short_percent
 from nnexp.store.stored_cell import StoredCell
 
 SOLVED, SOURCE = "solved", "source"  # the keys of `published` besides `<column>` and `<column>_sd`
-
-
-def get_published_values(cell: StoredCell) -> dict[str, float | str]:
-    """Return the published values of those metrics that the runs of `cell` record."""
-    return {
-        name: value for name, value in cell.info.published.items() if is_metric(name) and name in cell.runs
-    }
-
-
-def compute_percentile(cell: StoredCell, column: str) -> float | None:
-    """Return the percentage of runs below the published value of `column`. A tie counts as one half."""
-    value = cell.info.published[column]
-    if isinstance(value, str) or cell.missing_run_count:
-        return None
-    run_values = _get_rounded_values(cell, column, value)
-    if np.isnan(run_values).any():
-        return None
-    if column == EPOCHS and np.isinf(run_values).any() and value > cell.info.settings.get("max_epochs", 0):
-        return None  # the unsolved runs may lie on either side
-    return 100 * float((run_values < value).sum() + (run_values == value).sum() / 2) / len(run_values)
-
-
-def _get_rounded_values(cell: StoredCell, column: str, value: float) -> Array:
-    """Return the runs' values at the precision of the published `value`: 97.2 also stands for 97.22."""
-    decimal_count = len(np.format_float_positional(value).partition(".")[2])
-    return summary.get_metric_values(cell, column).round(max(1, decimal_count))
 
 
 def format_published_value(cell: StoredCell, column: str, *, is_brief: bool = False) -> str:
@@ -55,7 +25,7 @@ def format_published_value(cell: StoredCell, column: str, *, is_brief: bool = Fa
     if percentile in (0, 100):
         runs = "all" if is_brief else f"all {len(cell):,} runs" if len(cell) > 1 else "our run"
         return f"{text} ({'above' if percentile else 'below'} {runs})"
-    if (equal_percent := 100 * float((_get_rounded_values(cell, column, value) == value).mean())) >= 50:
+    if (equal_percent := 100 * float((round_to_published(cell, column, value) == value).mean())) >= 50:
         return f"{text} (like {format_short_percent(equal_percent)}{'' if is_brief else ' of runs'})"
     rank = min(max(round(percentile), 1), 99)
     suffix = "th" if rank // 10 == 1 else {1: "st", 2: "nd", 3: "rd"}.get(rank % 10, "th")
@@ -70,16 +40,8 @@ def describe_sources(cells: Sequence[StoredCell]) -> list[str]:
         if source := cell.info.published.get(SOURCE):
             names_by_source[str(source)].append(cell.info.label or cell.info.method)
     return [
-        "Published"
-        + f" ({format_list(dict.fromkeys(names))})" * (len(names) < len(published_cells))
-        + f": {source}"
+        f"Published ({format_list(dict.fromkeys(names))}): {source}"
+        if len(names) < len(published_cells)
+        else f"Published: {source}"
         for source, names in names_by_source.items()
     ]
-
-
-def build_published_record(cell: StoredCell) -> dict[str, Any]:
-    record = {f"published_{key}": value for key, value in cell.info.published.items()}
-    return record | {
-        f"published_{column}_percentile": compute_percentile(cell, column)
-        for column in get_published_values(cell)
-    }

@@ -1,43 +1,37 @@
 """The tables and records of `--summary`."""
 
-from math import inf, isinf, isnan, nan
+from math import isinf, isnan, nan
 from typing import Any
 
 from nnexp.analysis import summary
 from nnexp.analysis.statistics import ALPHA
 from nnexp.analysis.study import PairResult, Study, StudyRow, compute_rank_key
-from nnexp.errors import format_count
+from nnexp.errors import format_count, format_list
 from nnexp.metrics import EPOCHS, get_heading, get_metric
-from nnexp.reporting.tables.columns import CPU_TIME_NOTE
-from nnexp.reporting.tables.study_caption import build_caption
-from nnexp.reporting.tables.table import (
+from nnexp.reporting.descriptions import describe_sample_size, format_average
+from nnexp.reporting.number_formats import (
     NONE,
-    Best,
-    Table,
     format_p_relation,
     format_p_value,
     format_range,
     format_short_percent,
     format_significant,
-    mark_best,
 )
+from nnexp.reporting.tables.columns import CPU_TIME_NOTE
+from nnexp.reporting.tables.protocol_table import build_protocol_table
+from nnexp.reporting.tables.table import Bold, Table, mark_best
 from nnexp.store.stored_cell import StoredCell
 
 
-def build_study_tables(study: Study, *, shows_cpu_time: bool = False, max_width: float = inf) -> list[Table]:
-    """Return the table of data sets against methods and, with two or more methods, that of paired tests.
-
-    Standard deviations are omitted if the first table would be wider than `max_width` characters.
-    """
-    score_table = _build_score_table(study, shows_cpu_time, shows_sd=True)
-    if score_table.width > max_width:
-        score_table = _build_score_table(study, shows_cpu_time, shows_sd=False)
-    return [score_table, _build_pair_table(study)] if study.pairs else [score_table]
+def build_study_tables(study: Study, shows_cpu_time: bool = False) -> list[Table]:
+    """Return the table of data sets against methods, that of paired tests, and the protocol."""
+    pair_tables = [_build_pair_table(study)] if study.pairs else []
+    return [_build_score_table(study, shows_cpu_time), *pair_tables, build_protocol_table(study)]
 
 
-def _build_score_table(study: Study, shows_cpu_time: bool, shows_sd: bool) -> Table:
-    rows = [[row.name, *_format_row(study, row, shows_sd)] for row in study.rows]
-    rows += [[f"({row.name})", *_format_row(study, row, shows_sd)] for row in study.incomplete_rows]
+def _build_score_table(study: Study, shows_cpu_time: bool) -> Table:
+    rows = [[row.name, *_format_row(study, row)] for row in study.rows]
+    rows += [[f"({row.name})", *_format_row(study, row)] for row in study.incomplete_rows]
     dataset_row_count, mean_ranks = len(rows), study.mean_ranks.tolist()
     outcomes = [study.count_outcomes(method, study.methods) for method in study.methods]
     rows.append(["Mean rank", "", *mark_best([f"{rank:.2f}" for rank in mean_ranks], mean_ranks)])
@@ -50,38 +44,39 @@ def _build_score_table(study: Study, shows_cpu_time: bool, shows_sd: bool) -> Ta
     deviations = {method: _list_deviations(study, method) for method in study.methods}
     return Table(
         f"{format_count(len(study.methods), 'method')} on {format_count(len(study.rows), 'data set')}",
-        ["Data set", "Metric", *(method + "†" * bool(deviations[method]) for method in study.methods)],
+        ["Data set", "Metric", *(f"{method}†" if deviations[method] else method for method in study.methods)],
         rows,
         _build_notes(study, deviations, shows_cpu_time),
         left=2,
         breaks=(dataset_row_count,),
-        caption=build_caption(study, shows_sd),
+        caption=_build_caption(study),
         label="tab:summary",
     )
 
 
-def _format_row(study: Study, row: StudyRow, shows_sd: bool) -> list[str]:
+def _build_caption(study: Study) -> str:
+    sizes = describe_sample_size([cell for row in study.rows for cell in row.group.cells])
+    return f"Entries are over {sizes[0] if sizes else 'the seeds'}."
+
+
+def _format_row(study: Study, row: StudyRow) -> list[str]:
     cells = [row.cells.get(method) for method in study.methods]
     keys = {cell: compute_rank_key(cell, row.column) for cell in row.cells.values()}
     best_key = min(keys.values())
     entries = []
     for cell in cells:
-        entry = NONE if cell is None else _format_entry(cell, row.column, shows_sd)
+        entry = NONE if cell is None else _format_entry(cell, row.column)
         is_best = cell is not None and keys[cell] == best_key and len(set(keys.values())) > 1
-        entries.append(Best(entry) if is_best else entry)
+        entries.append(Bold(entry) if is_best else entry)
     arrow = "↑" if get_metric(row.column).higher_is_better else "↓"
     return [f"{get_heading(row.column)} {arrow}", *entries]
 
 
-def _format_entry(cell: StoredCell, column: str, shows_sd: bool) -> str:
-    entry = (
-        summary.format_average(cell, column)
-        if shows_sd
-        else summary.format_value(cell, column, summary.compute_average(cell, column))
-    )
+def _format_entry(cell: StoredCell, column: str) -> str:
+    entry = format_average(cell, column)
     if column == EPOCHS and (solved_percent := summary.compute_solved_percent(cell)) < 100:
         return f"{entry} ({format_short_percent(solved_percent)})"
-    return entry + "‡" * bool(summary.count_diverged_runs(cell))
+    return f"{entry}‡" if summary.count_diverged_runs(cell) else entry
 
 
 def _count_candidates(study: Study, method: str) -> list[int]:
@@ -127,7 +122,7 @@ def _build_notes(study: Study, deviations: dict[str, list[str]], shows_cpu_time:
         )
     if shows_cpu_time:
         notes.append(f"CPU seconds are totals of all settings tried. {CPU_TIME_NOTE}")
-    return notes + study.notes
+    return notes + [f"{format_list(names)}: {note}" for note, names in study.notes.items()]
 
 
 def _describe_insufficient_datasets(study: Study) -> list[str]:
@@ -172,10 +167,10 @@ def _format_outcomes(result: PairResult) -> str:
 
 
 def _format_p_entry(result: PairResult) -> str:
-    return Best(format_p_value(result.p)) if result.p <= ALPHA else format_p_value(result.p)
+    return Bold(format_p_value(result.p)) if result.p <= ALPHA else format_p_value(result.p)
 
 
-def build_study_records(study: Study, *, shows_cpu_time: bool = False) -> list[dict[str, Any]]:
+def build_study_records(study: Study, shows_cpu_time: bool = False) -> list[dict[str, Any]]:
     """Return a record for each method. A key that ends in `:<name>` refers to a data set or an opponent."""
     records = []
     for index, method in enumerate(study.methods):

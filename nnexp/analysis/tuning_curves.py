@@ -1,0 +1,53 @@
+"""The expected result of the selected setting, against the number of settings that were tried."""
+
+from math import isfinite
+
+import numpy as np
+
+from nnexp.analysis import summary
+from nnexp.analysis.best import compute_selection_key, filter_seed_parity
+from nnexp.analysis.study import StudyRow
+from nnexp.metrics import EPOCHS, get_metric
+from nnexp.network import Array
+
+
+def compute_expected_scores(scores: Array) -> Array:
+    """Return the expected score of the selected trial for each budget from 1 to `len(scores)`.
+
+    `scores` is in the order of selection. With k of n trials drawn without replacement, the one at index i
+    is selected with probability C(n − 1 − i, k − 1) / C(n, k).
+    """
+    trial_count, expected = len(scores), []
+    remaining_counts = np.arange(trial_count - 1, 0, -1)
+    for budget in range(1, trial_count + 1):
+        ratios = (remaining_counts - budget + 1).clip(0) / remaining_counts  # of consecutive probabilities
+        expected.append(budget / trial_count * np.cumprod([1.0, *ratios]) @ scores)
+    return np.array(expected)
+
+
+def compute_tuning_curves(row: StudyRow) -> dict[str, Array]:
+    """Return `compute_expected_scores` for each method on one data set, with unbounded losses capped.
+
+    Only the selected trial has evaluation runs, so the even tuning seeds select and the odd ones score.
+    """
+    scores, column = {}, row.tuning.column
+    for method, cells in row.tuning.candidates.items():
+        ordered = sorted(cells, key=lambda cell: compute_selection_key(filter_seed_parity(cell, 0), column))
+        scores[method] = np.array(
+            [summary.compute_average(filter_seed_parity(c, 1), row.column) for c in ordered]
+        )
+    cap = _get_loss_cap(row, np.concatenate(list(scores.values())))
+    # The selected trial is not capped unless it failed, so that the curve ends at its result.
+    return {
+        method: compute_expected_scores(np.fmin(values, max(cap, values[0]) if isfinite(values[0]) else cap))
+        for method, values in scores.items()
+    }
+
+
+def _get_loss_cap(row: StudyRow, scores: Array) -> float:
+    if get_metric(row.column).higher_is_better:
+        return np.inf
+    if row.column == EPOCHS:
+        return row.group.max_epochs
+    baseline = summary.get_baseline_score(row.group.cells[0], row.column)
+    return baseline if isfinite(baseline) else scores[np.isfinite(scores)].max(initial=0)
