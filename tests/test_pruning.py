@@ -16,6 +16,7 @@ from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
 from nnexp.trainers.pruning.candidate import PENALTY_PER_ROW, Candidate
 from nnexp.trainers.pruning.paper_methods import Ngarp
+from nnexp.trainers.pruning.saliency import SALIENCIES, RemovalRule
 
 PRUNING_METHODS = ["ssearp", "ngnrp", "ngarp", "compact", "linear"]
 OUTPUT_KINDS = st.sampled_from([("logistic", 1), ("softmax", 3), ("linear", 1), ("linear", 2)])
@@ -46,9 +47,9 @@ def test_the_fisher_matrix_is_the_expected_outer_product_of_the_score(
 ):
     network, data, candidate = make_candidate(hidden, output, rows, seed=rows, shortcuts=shortcuts)
     for _ in range(pruned):
-        candidate.fit_natural_gradient(0)
-        candidate.remove_weights("magnitude")
-    candidate.fit_natural_gradient(0)
+        candidate.evaluate()
+        candidate.remove_weights(RemovalRule(SALIENCIES["magnitude"]))
+    candidate.evaluate()
 
     def predict_probabilities(weights):
         values = network.predict(weights[None], data.inputs)[0]
@@ -86,7 +87,7 @@ def test_a_fit_ends_where_the_finite_difference_gradient_vanishes(hidden, output
 
     def compute_cost(weights):
         evaluated = Candidate(network, data, weights, 0.5)
-        evaluated.fit_natural_gradient(0)
+        evaluated.evaluate()
         return evaluated.loss + 0.25 * weights @ weights
 
     assert np.abs(compute_jacobian(compute_cost, candidate.weights, candidate.active_indices)).max() < 1e-3
@@ -97,8 +98,8 @@ def test_pruning_a_linear_model_equals_refitting_without_the_weight(seed, count)
     _, data, candidate = make_candidate([], ("linear", 1), 30, seed, penalty=0.0)
     x, y = data.inputs.T, data.targets[0]
     candidate.weights[:] = np.linalg.lstsq(x, y)[0]
-    candidate.fit_natural_gradient(0)
-    candidate.remove_weights("full", max_count=count, max_total_saliency=np.inf)
+    candidate.evaluate()
+    candidate.remove_weights(RemovalRule(), max_count=count, max_increase=np.inf)
     kept = [0, 1, 2, 3]
     for _ in range(count):
         kept = min(

@@ -1,10 +1,10 @@
 """Removes the units that pruning has disconnected, without changing the network's outputs."""
 
-from itertools import pairwise
+from dataclasses import replace
 
 import numpy as np
 
-from nnexp.activations import apply_activation
+from nnexp.dead_units import clear_dead_units
 from nnexp.network import Array, Network
 
 
@@ -13,16 +13,11 @@ def remove_dead_units(network: Network, weights: Array) -> tuple[Network, Array,
 
     A live unit lies on a path from an input to an output. `weights` has shape (network.size,).
     """
-    layers = [layer.copy() for layer in network.layers(weights)]
-    shortcuts = np.zeros((network.sizes[-1], network.sizes[0]))
+    weights = weights.copy()
+    clear_dead_units(network, weights, weights != 0)
+    layers, shortcuts = network.layers(weights), np.zeros((network.sizes[-1], network.sizes[0]))
     if network.shortcuts:
         shortcuts = network.get_shortcut_weights(weights)
-    for layer, next_layer in pairwise(layers):
-        # A unit without a source has a constant output, which moves into the next layer's biases.
-        constant_units = np.flatnonzero(~layer[:, :-1].any(axis=1))
-        outputs = apply_activation(network.activation, layer[constant_units, -1])
-        next_layer[:, -1] += next_layer[:, constant_units] @ outputs
-        next_layer[:, constant_units] = 0.0
     is_live = np.ones(network.sizes[-1], bool)
     for index in reversed(range(len(layers))):
         layer = layers[index][is_live]
@@ -37,7 +32,7 @@ def remove_dead_units(network: Network, weights: Array) -> tuple[Network, Array,
     sizes = (int(is_live.sum()), *map(len, layers))
     matrices = [*layers, shortcuts] if has_shortcuts else layers
     return (
-        Network(sizes, network.activation, network.output, has_shortcuts),
+        replace(network, sizes=sizes, shortcuts=has_shortcuts),
         np.concatenate([matrix.ravel() for matrix in matrices]),
         is_live,
     )

@@ -6,13 +6,13 @@ Matrices are in C order and only their lower triangle is read, which Fortran see
 from typing import Any
 
 import llvmlite.binding
-import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 from nnexp.network import Array
-from nnexp.trainers.kernels.jit import jit_internal
+from nnexp.trainers.kernels import simd
+from nnexp.trainers.kernels.jit import jit_internal, jit_kernel
 
 
 def _bind_function(library: str, name: str, argument_count: int) -> Any:
@@ -23,7 +23,6 @@ def _bind_function(library: str, name: str, argument_count: int) -> Any:
 
 _dpotrf = _bind_function("cython_lapack", "dpotrf", 5)
 _dtrsv = _bind_function("cython_blas", "dtrsv", 8)
-_dtrtri = _bind_function("cython_lapack", "dtrtri", 6)
 
 
 @intrinsic
@@ -43,57 +42,43 @@ def _ref(typing: Any, value: Any) -> Any:
     return types.voidptr(types.unliteral(value)), generate
 
 
+@intrinsic
+def _read_status(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(values[0], cgutils.int32_t.as_pointer()))
+
+    return types.int32(address), generate
+
+
 _UPPER, _DEFAULT, _TRANSPOSED = ord("U"), ord("N"), ord("T")
 
 
-@jit_internal
-def try_cholesky(matrix: Array, scale: float, shift: float, factor: Array) -> bool:
-    """Factor scale · matrix + shift · I as L Lᵀ. Return False if it is not positive definite."""
-    size = len(matrix)
-    for row in range(size):
-        for column in range(row + 1):
-            factor[row, column] = scale * matrix[row, column]
-        factor[row, row] += shift
-    info = np.zeros(1, np.int32)
-    _dpotrf(_ref(_UPPER), _ref(size), _ref(factor), _ref(max(size, 1)), _ref(info))
-    return info[0] == 0
-
-
-@jit_internal
-def factorize(matrix: Array, scale: float, shift: float) -> Array:
-    """Return the Cholesky factor of `scale` · `matrix` + `shift` · I.
+@simd.disable_reference_counts
+@jit_kernel
+def factorize(matrix: Array, scale: float, shift: float, factor: Array) -> float:
+    """Write L to the lower triangle of `factor`, with L Lᵀ = scale · matrix + shift · I. Return `shift`.
 
     Rounding can leave a singular matrix slightly indefinite, so `shift` grows until it can be factored.
     """
-    factor = np.zeros(matrix.shape)
-    while not try_cholesky(matrix, scale, shift, factor) and shift < 1e300:
-        shift = max(10 * shift, 1e-8)
-    return factor
+    size = len(matrix)
+    while size and shift < 1e300:
+        for row in range(size):
+            for column in range(row + 1):
+                factor[row, column] = scale * matrix[row, column]
+            factor[row, row] += shift
+        status = _ref(0)
+        _dpotrf(_ref(_UPPER), _ref(size), _ref(factor), _ref(size), status)
+        if not _read_status(status):
+            break
+        shift = 10 * shift if shift > 1e-12 else 1e-11
+    return shift
 
 
+@simd.disable_reference_counts
 @jit_internal
 def solve(factor: Array, vector: Array) -> None:
     """vector ← (L Lᵀ)⁻¹ vector."""
-    size = len(factor)
-    for mode in (_TRANSPOSED, _DEFAULT):
-        _dtrsv(
-            _ref(_UPPER),
-            _ref(mode),
-            _ref(_DEFAULT),
-            _ref(size),
-            _ref(factor),
-            _ref(max(size, 1)),
-            _ref(vector),
-            _ref(1),
-        )
-
-
-@jit_internal
-def compute_inverse_diagonal(factor: Array) -> Array:
-    """Return the diagonal of (L Lᵀ)⁻¹."""
-    size, inverse, diagonal = len(factor), factor.copy(), np.zeros(len(factor))
-    _dtrtri(_ref(_UPPER), _ref(_DEFAULT), _ref(size), _ref(inverse), _ref(max(size, 1)), _ref(0))
-    for row in range(size):
-        for column in range(row + 1):
-            diagonal[column] += inverse[row, column] ** 2
-    return diagonal
+    if len(factor):
+        upper, default, size = _ref(_UPPER), _ref(_DEFAULT), _ref(len(factor))
+        _dtrsv(upper, _ref(_TRANSPOSED), default, size, _ref(factor), size, _ref(vector), _ref(1))
+        _dtrsv(upper, default, default, size, _ref(factor), size, _ref(vector), _ref(1))

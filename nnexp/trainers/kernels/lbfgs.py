@@ -1,100 +1,118 @@
-"""L-BFGS by reverse communication: the caller evaluates `trial_weights` and passes in the result."""
+"""Limited-memory BFGS: the two-loop recursion as the descent, and a Wolfe line search.
 
-from typing import NamedTuple
+The initial Hessian is a diagonal that the newest pair scales, or a Fisher matrix. That matrix may be stale,
+since the updates correct it, so a step costs one gradient where a Gauss-Newton step costs a new matrix.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import line_search
-from nnexp.trainers.kernels.convergence import CONVERGENCE_FIELDS, record_step
-from nnexp.trainers.kernels.jit import jit_internal, jit_kernel
-from nnexp.trainers.kernels.products import dot
-from nnexp.trainers.kernels.two_loop import run_first_loop, run_second_loop
+from nnexp.trainers.kernels import lapack, line_search, simd
+from nnexp.trainers.kernels.jit import jit_internal
+from nnexp.trainers.kernels.products import add_scaled, dot
+from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances, allocate_scalars
 
-_FIELDS = [
-    *line_search.SEARCH_FIELDS,
-    *CONVERGENCE_FIELDS,
-    ("initial_step", np.float64),
-    ("pair_count", np.int64),
-]
+_DTYPE = np.dtype(
+    [*COMMON_FIELDS, *line_search.SEARCH_FIELDS, ("initial_step", np.float64), ("pair_count", np.int64)]
+)
 
 
 class LbfgsState(NamedTuple):
-    scalars: Array  # one record of _FIELDS; a `step_count` of 0 starts a run at `trial_weights`
-    weights: Array  # the last accepted point
+    scalars: Array
+    weights: Array
     gradient: Array
-    direction: Array
     trial_weights: Array
-    weight_changes: Array  # (history_size, weight_count)
+    trial_gradient: Array
+    direction: Array
+    # Ring buffers (history_size, weight_count). Each pair is scaled so that its dot product is 1.
+    weight_changes: Array
     gradient_changes: Array
+    coefficients: Array  # (history_size,)
+    factor: Array  # the Cholesky factor of the initial Hessian, or its inverse diagonal of shape (1, n)
+    is_dense: bool
 
 
-def allocate_state(weight_count: int, history_size: int, initial_step: float, tolerance: float) -> LbfgsState:
-    scalars = np.zeros(1, _FIELDS)
-    scalars["initial_step"], scalars["tolerance"] = initial_step, tolerance
-    return LbfgsState(scalars, *np.zeros((4, weight_count)), *np.zeros((2, history_size, weight_count)))
+def allocate_state(
+    factor: Array, is_dense: bool, history_size: int, tolerances: Tolerances, initial_step: float = 0.0
+) -> LbfgsState:
+    """`initial_step` is the length of the first trial step. With 0, `factor` alone sets it."""
+    scalars, vectors = allocate_scalars(_DTYPE, tolerances), np.zeros((5 + 2 * history_size, factor.shape[1]))
+    scalars["initial_step"] = initial_step
+    changes = vectors[5 : 5 + history_size], vectors[5 + history_size :]
+    return LbfgsState(scalars, *vectors[:5], *changes, np.zeros(history_size), factor, is_dense)
 
 
+@simd.disable_reference_counts
 @jit_internal
-def update_state(state: LbfgsState, cost: float, gradient: Array) -> tuple[bool, bool]:
-    """Take the `cost` and `gradient` at `state.trial_weights`, and set the next trial.
+def judge_trial(state: LbfgsState, cost: float) -> bool:
+    scalars, direction = state.scalars[0], state.direction
+    if not scalars.step_count:
+        scalars.pair_count, scalars.outcome = 0, line_search.ACCEPTED
+        return True
+    slope = dot(state.trial_gradient, direction)
+    scalars.outcome = line_search.update_search(scalars, cost, slope)
+    if scalars.outcome != line_search.ACCEPTED:
+        return False
+    curvature = scalars.length * (slope - scalars.initial_slope)
+    if curvature > -1e-10 * scalars.length * scalars.initial_slope:  # else H would not be positive definite
+        slot, scale = scalars.pair_count % len(state.coefficients), 1 / np.sqrt(curvature)
+        for i in range(len(direction)):
+            state.weight_changes[slot, i] = scale * scalars.length * direction[i]
+            state.gradient_changes[slot, i] = scale * (state.trial_gradient[i] - state.gradient[i])
+        scalars.pair_count += 1
+    return True
 
-    Return whether the trial was accepted as `state.weights`, and whether the run has converged.
-    """
+
+@simd.disable_reference_counts
+@jit_internal
+def propose_trial(state: LbfgsState, objective: Any) -> bool:
     scalars = state.scalars[0]
-    outcome, has_converged = line_search.ACCEPTED, False
-    if scalars.step_count:
-        outcome = line_search.update_search(scalars, cost, dot(gradient, state.direction))
-    else:
+    if scalars.outcome == line_search.FAILED:  # restart without the history, unless that is what has failed
+        if not scalars.pair_count:
+            return False
         scalars.pair_count = 0
-    if outcome == line_search.ACCEPTED:
-        if scalars.step_count:
-            _store_pair(state, gradient)
-        for i in range(len(gradient)):
-            state.weights[i], state.gradient[i] = state.trial_weights[i], gradient[i]
-        has_converged = record_step(scalars, cost) or not _start_search(state, cost)
-    elif outcome == line_search.FAILED:  # restart along the gradient, unless that is what has failed
-        has_converged, scalars.pair_count = scalars.pair_count == 0, 0
-        has_converged = has_converged or not _start_search(state, scalars.initial_value)
-    for i in range(len(gradient)):
+    if scalars.outcome != line_search.SEARCHING:
+        _compute_direction(state)
+        line_search.start_search(scalars, scalars.cost, dot(state.gradient, state.direction))
+        scalars.round_count += 1
+    for i in range(len(state.weights)):
         state.trial_weights[i] = state.weights[i] + scalars.length * state.direction[i]
-    return outcome == line_search.ACCEPTED, has_converged
+    return bool(-scalars.initial_slope > scalars.min_decrease)
 
 
-@jit_kernel
-def submit_evaluation(state: LbfgsState, cost: float, gradient: Array) -> tuple[bool, bool]:
-    """`update_state` for a caller in Python."""
-    return update_state(state, cost, gradient)
-
-
+@simd.disable_reference_counts
 @jit_internal
-def _store_pair(state: LbfgsState, gradient: Array) -> None:
-    scalars = state.scalars[0]
-    curvature = scalars.length * (dot(gradient, state.direction) - scalars.initial_slope)
-    if not curvature > -1e-10 * scalars.length * scalars.initial_slope:
-        return  # the update would not be positive definite
-    slot, scale = scalars.pair_count % len(state.weight_changes), 1 / np.sqrt(curvature)
-    for i in range(len(gradient)):
-        state.weight_changes[slot, i] = scale * scalars.length * state.direction[i]
-        state.gradient_changes[slot, i] = scale * (gradient[i] - state.gradient[i])
-    scalars.pair_count += 1
-
-
-@jit_internal
-def _start_search(state: LbfgsState, cost: float) -> bool:
-    """Set the direction from `state.weights`. Return False if the cost does not decrease along it."""
-    scalars, direction, pair_count = state.scalars[0], state.direction, state.scalars[0].pair_count
+def _compute_direction(state: LbfgsState) -> None:
+    """Set the direction to −H⁻¹ g."""
+    direction, coefficients, scalars = state.direction, state.coefficients, state.scalars[0]
+    pair_count, history_size = scalars.pair_count, len(coefficients)
+    oldest_pair = pair_count - history_size if pair_count > history_size else 0
     for i in range(len(direction)):
         direction[i] = -state.gradient[i]
-    coefficients = run_first_loop(state.weight_changes, state.gradient_changes, pair_count, direction)
-    if pair_count:  # the initial inverse Hessian is sᵀy / yᵀy of the newest pair
-        newest_change = state.gradient_changes[(pair_count - 1) % len(state.gradient_changes)]
-        scale = 1 / dot(newest_change, newest_change)
+    for pair in range(pair_count - 1, oldest_pair - 1, -1):
+        slot = pair % history_size
+        coefficients[slot] = dot(state.weight_changes[slot], direction)
+        add_scaled(direction, -coefficients[slot], state.gradient_changes[slot])
+    if state.is_dense:
+        lapack.solve(state.factor, direction)
     else:
-        scale = scalars.initial_step / np.sqrt(dot(direction, direction))
-    for i in range(len(direction)):
-        direction[i] *= scale
-    run_second_loop(state.weight_changes, state.gradient_changes, pair_count, coefficients, direction)
-    slope = dot(state.gradient, direction)
-    line_search.start_search(scalars, cost, slope)
-    return bool(slope < 0)
+        # A diagonal D underestimates the curvature of correlated inputs, so it is scaled by yᵀD⁻¹y / sᵀy.
+        inverse_diagonal, scale = state.factor[0], 1.0
+        if pair_count:
+            change, scaled_change = (
+                state.gradient_changes[(pair_count - 1) % history_size],
+                state.trial_weights,
+            )
+            for i in range(len(direction)):
+                scaled_change[i] = inverse_diagonal[i] * change[i]
+            scale = 1 / dot(change, scaled_change)
+        elif scalars.initial_step:
+            scale = scalars.initial_step / np.sqrt(dot(direction, direction))
+        for i in range(len(direction)):
+            direction[i] *= scale * inverse_diagonal[i]
+    for pair in range(oldest_pair, pair_count):
+        slot = pair % history_size
+        scale = coefficients[slot] - dot(state.gradient_changes[slot], direction)
+        add_scaled(direction, scale, state.weight_changes[slot])

@@ -11,7 +11,7 @@ from nnexp.trainers.kernels.jit import jit_internal
 SEARCH_FIELDS = [
     *((name, np.float64) for name in ("length", "initial_value", "initial_slope")),
     *((f"{end}_{name}", np.float64) for end in ("low", "high") for name in ("length", "value", "slope")),
-    ("trial_count", np.int64),
+    *((name, np.int64) for name in ("trial_count", "outcome")),
 ]
 type Search = Any  # a record with SEARCH_FIELDS
 
@@ -66,4 +66,6 @@ def _interpolate(search: Search) -> float:
     fraction = 1 - (high_slope + root - mixed) / (high_slope - low_slope + 2 * root)
     if not fraction > BRACKET_MARGIN:  # also NaN, after an overflow
         fraction = BRACKET_MARGIN
-    return search.low_length + min(fraction, 1 - BRACKET_MARGIN) * width
+    elif fraction > 1 - BRACKET_MARGIN:
+        fraction = 1 - BRACKET_MARGIN
+    return search.low_length + fraction * width

@@ -2,12 +2,13 @@
 
 from nnexp.network import Array
 from nnexp.trainers.kernels import simd
-from nnexp.trainers.kernels.jit import jit_inline, jit_internal
+from nnexp.trainers.kernels.jit import jit_internal, jit_part
 from nnexp.trainers.kernels.simd import REGISTER, Vector, fma, load_register
 
 type VectorTriple = tuple[Vector, Vector, Vector]
 
 
+@simd.disable_reference_counts
 @jit_internal
 def dot(a: Array, b: Array) -> float:
     sums, register_count = simd.zeros(), len(a) // REGISTER
@@ -19,18 +20,19 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
+@simd.disable_reference_counts
 @jit_internal
 def add_scaled(vector: Array, scale: float, other: Array) -> None:
     for i in range(len(vector)):
         vector[i] += scale * other[i]
 
 
-@jit_inline
+@jit_part
 def _accumulate(a: VectorTriple, b: Vector, sums: VectorTriple) -> VectorTriple:
     return fma(a[0], b, sums[0]), fma(a[1], b, sums[1]), fma(a[2], b, sums[2])
 
 
-@jit_inline
+@jit_part
 def _add_totals(result: Array, row: int, stop: int, column: int, sums: VectorTriple) -> None:
     if column <= row:
         result[row, column] += simd.total(sums[0])
@@ -40,18 +42,17 @@ def _add_totals(result: Array, row: int, stop: int, column: int, sums: VectorTri
         result[row + 2, column] += simd.total(sums[2])
 
 
+@simd.disable_reference_counts
 @jit_internal
-def add_products(
-    left: Array, right: Array, length: int, stride: int, result: Array, first: int, stop: int
-) -> None:
+def add_products(left: Array, right: Array, length: int, result: Array, first: int, stop: int) -> None:
     """result[i, j] += left[i − first] · right[j], for first ≤ i < stop and j ≤ i.
 
-    The rows of `left` and `right` have `length` numbers and are `stride` apart. Twelve sums of three rows by
-    four stay in registers, so both need three readable rows past their last.
+    The products cover the first `length` columns. Twelve sums of three rows by four stay in registers, so
+    `left` and `right` need three readable rows past their last.
     """
-    step = stride // REGISTER
+    step = left.shape[1] // REGISTER
     for column in range(0, stop, 4):
-        for row in range(max(first, column), stop, 3):
+        for row in range(first if first > column else column, stop, 3):
             zero = simd.zeros()
             s0 = s1 = s2 = s3 = (zero, zero, zero)
             i, j = (row - first) * step, column * step

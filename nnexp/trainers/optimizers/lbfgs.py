@@ -24,7 +24,7 @@ class Lbfgs(SecondOrderMethod):
     """
 
     name = "lbfgs"
-    version = "2"
+    version = "3"
     search_space: ClassVar[SearchSpace] = {
         "history_size": [3, 5, 10, 20, 40, 80],
         "initial_step": {"log_uniform": [0.1, 100]},
@@ -39,17 +39,19 @@ class Lbfgs(SecondOrderMethod):
         return CostEstimate(1e-4 + (self.max_epochs + 1) * seconds_per_epoch)
 
     def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
-        from nnexp.trainers.kernels import lbfgs, lbfgs_run
+        from nnexp.trainers.kernels import lbfgs, solvers
+        from nnexp.trainers.kernels.solver_state import Tolerances
         from nnexp.trainers.optimizers.second_order_driver import train_runs
 
         weight_count = self.network(problem.shape).size
-        state = lbfgs.allocate_state(weight_count, self.history_size, self.initial_step, self.tolerance)
+        identity, tolerances = np.ones((1, weight_count)), Tolerances(relative=self.tolerance)
+        state = lbfgs.allocate_state(identity, False, self.history_size, tolerances, self.initial_step)
         if weight_count <= MAX_COMPILED_WEIGHT_COUNT:
-            return train_runs(self, problem, seeds, lbfgs_run.train_epochs, state)
+            return train_runs(self, problem, seeds, solvers.train_lbfgs, state)
         return self._train_with_blas(problem, seeds, state)
 
     def _train_with_blas(self, problem: Problem, seeds: range, state: Any) -> Fits:
-        from nnexp.trainers.kernels.lbfgs import submit_evaluation
+        from nnexp.trainers.kernels.solvers import submit_lbfgs_trial
 
         monitor, rows = self.create_monitor(problem, seeds), problem.train
         for run_index in progress.track_steps(range(len(seeds))):
@@ -58,7 +60,8 @@ class Lbfgs(SecondOrderMethod):
                 trial_error, gradient, value = monitor.objective.evaluate(
                     state.trial_weights[None], rows.inputs, rows.targets, value=True
                 )
-                is_accepted, has_converged = submit_evaluation(state, value[0], gradient[0])
+                state.trial_gradient[:] = gradient[0]
+                is_accepted, has_converged = submit_lbfgs_trial(state, value[0])
                 if is_accepted:
                     error = trial_error
                 if not monitor.record_epoch(

@@ -11,6 +11,8 @@ from nnexp.trainers.method import CostEstimate, Fits
 from nnexp.trainers.optimizers.second_order import SecondOrderMethod
 from nnexp.trainers.search_space import SearchSpace
 
+MIN_DAMPING = 1e-12
+
 
 class LevenbergMarquardt(SecondOrderMethod):
     """Levenberg-Marquardt: damped Gauss-Newton steps, for up to 2,000 weights.
@@ -45,8 +47,17 @@ class LevenbergMarquardt(SecondOrderMethod):
         return CostEstimate(1e-4 + (self.max_epochs + 1) * seconds_per_epoch)
 
     def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
-        from nnexp.trainers.kernels.levenberg_marquardt import allocate_state, train_epochs
+        from nnexp.trainers.kernels import gauss_newton, solvers
+        from nnexp.trainers.kernels.solver_state import Tolerances
         from nnexp.trainers.optimizers.second_order_driver import train_runs
+        from nnexp.trainers.sparse_objective import allocate_fisher_workspace
 
-        state = allocate_state(self.network(problem.shape).size, self.initial_damping, self.tolerance)
-        return train_runs(self, problem, seeds, train_epochs, state)
+        network = self.network(problem.shape)
+        rule = gauss_newton.DampingRule(
+            self.initial_damping, MIN_DAMPING, MIN_DAMPING, max_factor_use_count=1
+        )
+        work = allocate_fisher_workspace(network, network.size)
+        state = gauss_newton.allocate_state(
+            network.size, rule, Tolerances(relative=self.tolerance), work, None
+        )
+        return train_runs(self, problem, seeds, solvers.train_gauss_newton, state)

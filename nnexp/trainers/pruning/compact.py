@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from nnexp import limits
@@ -33,7 +34,7 @@ class Compact(Pruning):
     """
 
     name = "compact"
-    version = "3"
+    version = "4"
     initial_penalty = 1.0
     hyperparameter_tolerance = 0.1
 
@@ -83,7 +84,8 @@ class Compact(Pruning):
         from nnexp.trainers.pruning.distillation import DistillationSpec, fit_by_distillation
 
         network, budget = self.network(problem.shape), self.build_budget(problem)
-        spec = DistillationSpec(network, budget, self.saliency, self.restarts, self.prune)
+        removal = self.build_removal_rule(np.random.default_rng([seed, 1]))
+        spec = DistillationSpec(network, budget, removal, self.restarts, self.prune)
         return fit_by_distillation(problem, spec, seed)
 
     def minimize_cost(self, candidate: Candidate, is_initial: bool) -> None:
@@ -93,9 +95,9 @@ class Compact(Pruning):
         stride = max(1, candidate.row_count // sample_count)
         candidate.fit_lbfgs(3 if is_initial else 1, get_tolerance(candidate.row_count), stride)
 
-    def build_path_spec(self) -> PathSpec:
+    def build_path_spec(self, rng: np.random.Generator) -> PathSpec:
         return replace(
-            super().build_path_spec(),
+            super().build_path_spec(rng),
             max_prune_fraction=MAX_PRUNE_FRACTION,
             max_mean_saliency=MAX_MEAN_SALIENCY,
             max_criterion_gap=MAX_EVIDENCE_GAP if self.selection == "evidence" else inf,
@@ -129,7 +131,7 @@ class Linear(Method):
 
     def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
         fit = _build_linear_recipe(problem.shape).fit(problem, 0)
-        return Fits.from_fits([Fit(fit.weights, fit.epochs, fit.evidence)] * len(seeds))
+        return Fits.from_fits([Fit(fit.weights, fit.epochs, evidence=fit.evidence)] * len(seeds))
 
 
 def _build_linear_recipe(shape: DatasetInfo) -> Compact:

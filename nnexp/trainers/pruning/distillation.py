@@ -32,6 +32,7 @@ from nnexp.trainers.pruning.path import (
     record_step,
     select_step,
 )
+from nnexp.trainers.pruning.saliency import RemovalRule
 from nnexp.trainers.pruning.teacher import Teacher, find_binary_inputs, fit_teacher
 
 # The constants were chosen on the development tables that docs/pruning.md lists.
@@ -54,7 +55,7 @@ MIN_REGROWTH_COUNT = 6
 class DistillationSpec:
     network: Network
     budget: Budget
-    saliency: str
+    removal: RemovalRule
     restart_count: int
     prune: bool
 
@@ -83,7 +84,7 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
     path_spec = PathSpec(
         retrain=partial(fit_candidate, tolerance=tolerance),
         compute_criterion=lambda student: student.cost + weight_nats[student.weights != 0].sum(),
-        saliency=spec.saliency,
+        removal=spec.removal,
         max_prune_fraction=MAX_PRUNE_FRACTION,
         max_mean_saliency=max(nats_per_shortcut if network.shortcuts else nats_per_weight, tolerance),
         max_criterion_gap=MAX_CRITERION_GAP * max(1.0, len(problem.train) / REFERENCE_ROW_COUNT),
@@ -113,7 +114,7 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
     next(stages, None)
     selected_step, pass_count = select_step(steps), teacher.pass_count + candidate.pass_count
     del candidate  # frees its copy of the rows
-    evidence = _compute_evidence(network, problem.train, selected_step.weights)
+    evidence = _estimate_evidence(network, problem.train, selected_step.weights)
     return build_fit(find_pareto_front(steps, selected_step), selected_step, pass_count, evidence)
 
 
@@ -229,10 +230,10 @@ def find_pareto_front(steps: Sequence[Step], selected_step: Step) -> list[Step]:
     return front[::-1]
 
 
-def _compute_evidence(network: Network, rows: Rows, weights: Array) -> float:
+def _estimate_evidence(network: Network, rows: Rows, weights: Array) -> float:
     """Return the negative log evidence of `weights` on the real `rows`, which ranks the seeds of a cell."""
     candidate = create_candidate(network, rows, weights, weights != 0)
-    candidate.fit_lbfgs(1, inf)  # an infinite tolerance evaluates the loss and takes no step
+    candidate.evaluate()
     for _ in range(3):
         candidate.update_hyperparameters(include_penalty=True)
     return candidate.compute_evidence()

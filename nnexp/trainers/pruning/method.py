@@ -13,17 +13,17 @@ from nnexp import limits
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.network import Array, Network
 from nnexp.trainers import progress
-from nnexp.trainers.method import CostEstimate, Fit, NetworkMethod
+from nnexp.trainers.method import CostEstimate, Fit, LayeredMethod
 from nnexp.trainers.pruning.path import (
     Budget,
     PathSpec,
-    Step,
     build_fit,
     compute_pruning_path,
     initialize_weights,
     record_step,
     select_step,
 )
+from nnexp.trainers.pruning.saliency import SALIENCIES, RemovalRule
 
 if TYPE_CHECKING:
     from nnexp.trainers.pruning.candidate import Candidate
@@ -36,7 +36,7 @@ Regularization = Literal["mackay", "mackay_frozen", "eq5", "none"] | Annotated[f
 Selection = Literal["granger", "bic", "aic", "evidence"]
 
 
-class Pruning(NetworkMethod):
+class Pruning(LayeredMethod):
     """Train; remove the least salient weight and retrain, until none is left; select one of the networks."""
 
     identity_excluded_settings = ("max_weights",)
@@ -55,7 +55,8 @@ class Pruning(NetworkMethod):
     regularization: Regularization = Field("mackay", description="the rule that sets λ, or λ itself")
     selection: Selection = Field("granger", description="the criterion that selects a network")
     bic_exponent: float = Field(1.0, gt=0, le=10, description="d in Granger's criterion")
-    saliency: Literal["full", "diagonal", "magnitude"] = Field("full", description="ranks the weights")
+    saliency: str = Field("full", description="the criterion that ranks the weights")
+    compensate: bool = Field(True, description="after a removal, move the other weights to make up for it")
     prune: bool = Field(True, description="false keeps the whole trained network")
     restarts: int = Field(1, ge=1, le=10_000, description="pruning paths from different initial weights")
     shortcuts: bool = Field(False, description="add direct input-to-output weights")
@@ -107,18 +108,18 @@ class Pruning(NetworkMethod):
         return CostEstimate(self.restarts * (1e-2 + 1e-10 * size**3 * (shape.row_count + size)))
 
     def load_kernels(self, shape: DatasetInfo) -> None:
+        from nnexp.trainers.kernels.activations import compile_activation
+
+        compile_activation(self.network(shape))
         _load_kernels(type(self), self.regularization == "cross_validation")
 
     def fit(self, problem: Problem, seed: int) -> Fit:
-        network, budget, spec = (
-            self.network(problem.shape),
-            self.build_budget(problem),
-            self.build_path_spec(),
-        )
+        network, budget = self.network(problem.shape), self.build_budget(problem)
         paths, pass_count = [], 0
         for restart in progress.track_steps(range(self.restarts)):
-            weights = initialize_weights(network, np.random.default_rng([seed, restart]))
-            candidate = self.fit_initial_network(network, problem.train, weights)
+            rng = np.random.default_rng([seed, restart])
+            candidate = self.fit_initial_network(network, problem.train, initialize_weights(network, rng))
+            spec = self.build_path_spec(rng)
             paths.append(
                 compute_pruning_path(candidate, spec, budget)
                 if self.prune
@@ -126,9 +127,11 @@ class Pruning(NetworkMethod):
             )
             pass_count += candidate.pass_count
         step = select_step([step for path in paths for step in path], self.get_selection_margin())
-        is_evidence = self.selection == "evidence"
-        evidence = step.criterion if is_evidence else _compute_evidence(network, problem.train, step)
-        return build_fit(next(path for path in paths if step in path), step, pass_count, evidence)
+        candidate.reset(step.weights, step.weights != 0)
+        candidate.penalty, candidate.precision = step.penalty, step.precision
+        candidate.evaluate()
+        path = next(path for path in paths if step in path)
+        return build_fit(path, step, pass_count, candidate.compute_evidence())
 
     def build_budget(self, problem: Problem) -> Budget:
         weight_count = inf if self.weight_budget is None else self.weight_budget
@@ -136,8 +139,11 @@ class Pruning(NetworkMethod):
             return Budget(weight_count)
         return Budget(weight_count, self.input_budget, get_input_columns(problem))
 
-    def build_path_spec(self) -> PathSpec:
-        return PathSpec(self.retrain, self.compute_criterion, self.saliency)
+    def build_removal_rule(self, rng: np.random.Generator) -> RemovalRule:
+        return RemovalRule(self.components.get("saliency") or SALIENCIES[self.saliency], self.compensate, rng)
+
+    def build_path_spec(self, rng: np.random.Generator) -> PathSpec:
+        return PathSpec(self.retrain, self.compute_criterion, self.build_removal_rule(rng))
 
     def fit_initial_network(self, network: Network, rows: Rows, weights: Array) -> Candidate:
         """Fit the unpruned `network` from `weights`, and set λ and β."""
@@ -190,16 +196,6 @@ def format_size_error(weight_count: int, max_weights: int) -> str:
         f"{weight_count:,} weights are too many: the limit is {max_weights:,}. "
         "Use a smaller network or fewer inputs, or raise max_weights and allow much more time."
     )
-
-
-def _compute_evidence(network: Network, rows: Rows, step: Step) -> float:
-    from nnexp.trainers.pruning.candidate import Candidate
-
-    candidate = Candidate(network, rows, step.weights, step.penalty)
-    candidate.active_indices = candidate.active_indices[step.weights[candidate.active_indices] != 0]
-    candidate.precision = step.precision
-    candidate.fit_natural_gradient(0)
-    return candidate.compute_evidence()
 
 
 @cache

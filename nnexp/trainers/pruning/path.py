@@ -1,7 +1,7 @@
 """The pruning loop, which every method shares, and the selection of one of its networks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ import numpy as np
 from nnexp.network import Array, Network
 from nnexp.trainers import progress
 from nnexp.trainers.method import Fit
+from nnexp.trainers.pruning.saliency import SALIENCIES, Full, RemovalRule
 
 if TYPE_CHECKING:
     from nnexp.trainers.pruning.candidate import Candidate
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
 RETRY_COST_RATIO = 3  # of a removal's actual cost to the saliency that was allowed
 LARGE_WEIGHT_COUNT = 100  # past this, a step may remove twice `max_prune_fraction`
 COLUMN_PRUNE_FRACTION = 0.25  # of the columns in excess of the budget, in one step
-
-PATH_DTYPE = np.dtype(
-    [("weights", "i4"), ("loss", "f8"), ("criterion", "f8"), ("penalty", "f8"), ("selected", "?")]
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +27,10 @@ class Budget:
     weight_count: float = inf
     column_count: float = inf
     input_columns: Array | None = None  # (input_count,): each input's source column; None for no column limit
+
+    def get_weight_limit(self, network: Network, weights: Array) -> float:
+        """Return the most weights that a network like `weights` may keep. It is called once in a step."""
+        return self.weight_count
 
     def count_excess_columns(self, network: Network, weights: Array) -> int:
         if self.input_columns is None:
@@ -51,6 +52,7 @@ class Step:
     criterion: float
     penalty: float
     precision: float
+    weight_limit: float = inf
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class PathSpec:
 
     retrain: Callable[[Candidate], None]
     compute_criterion: Callable[[Candidate], float]
-    saliency: str = "full"
+    removal: RemovalRule = field(default_factory=RemovalRule)
     max_prune_fraction: float = 0.0
     max_mean_saliency: float = 0.0  # nats, over the weights removed in one step
     max_criterion_gap: float = inf  # a path ends this far above its least criterion within the budget
@@ -69,7 +71,7 @@ class PathSpec:
 def compute_pruning_path(candidate: Candidate, spec: PathSpec, budget: Budget) -> list[Step]:
     """Prune and retrain the fitted `candidate` repeatedly, and return every network, starting with itself."""
     path, initial_count = [record_step(candidate, spec, budget)], len(candidate.active_indices)
-    min_criterion = inf
+    min_criterion, is_full = inf, type(spec.removal.saliency) is Full
     while active_count := len(candidate.active_indices):
         step = path[-1]
         if step.is_within_budget:
@@ -84,11 +86,11 @@ def compute_pruning_path(candidate: Candidate, spec: PathSpec, budget: Budget) -
         else:
             fraction = spec.max_prune_fraction * (2 if active_count > LARGE_WEIGHT_COUNT else 1)
             count = max(1, int(fraction * active_count))
-            if active_count > budget.weight_count:
-                count = int(min(count, active_count - budget.weight_count))
-            is_far_from_selection = is_past_minimum or active_count > 2 * budget.weight_count
+            if active_count > step.weight_limit:
+                count = max(1, int(min(count, active_count - step.weight_limit)))
+            is_far_from_selection = is_past_minimum or active_count > 2 * step.weight_limit
             max_saliency = inf if is_far_from_selection else spec.max_mean_saliency * count
-            may_retry = spec.saliency == "full" and budget.weight_count < active_count <= LARGE_WEIGHT_COUNT
+            may_retry = is_full and step.weight_limit < active_count <= LARGE_WEIGHT_COUNT
             _remove_and_retrain(candidate, spec, count, max_saliency, may_retry)
         progress.report_progress(1 - min(len(candidate.active_indices) / initial_count, 1) ** 3)
         path.append(record_step(candidate, spec, budget))
@@ -104,12 +106,12 @@ def _remove_and_retrain(
     network its removal can disconnect the inputs.
     """
     initial_state = candidate.save_state()
-    candidate.remove_weights(spec.saliency, count, max_saliency)
+    candidate.remove_weights(spec.removal, count, max_saliency)
     spec.retrain(candidate)
     if may_retry and candidate.cost > initial_state.cost + RETRY_COST_RATIO * max_saliency:
         first_state = candidate.save_state()
         candidate.load_state(initial_state)
-        candidate.remove_weights("diagonal")
+        candidate.remove_weights(replace(spec.removal, saliency=SALIENCIES["diagonal"], compensate=False))
         spec.retrain(candidate)
         if not candidate.cost < first_state.cost:
             candidate.load_state(first_state)
@@ -117,12 +119,14 @@ def _remove_and_retrain(
 
 def record_step(candidate: Candidate, spec: PathSpec, budget: Budget) -> Step:
     weight_count = int(np.count_nonzero(candidate.weights))
+    weight_limit = budget.get_weight_limit(candidate.network, candidate.weights)
     excess_column_count = budget.count_excess_columns(candidate.network, candidate.weights)
     return Step(
         weights=candidate.weights.copy(),
         weight_count=weight_count,
+        weight_limit=weight_limit,
         excess_column_count=excess_column_count,
-        is_within_budget=weight_count <= budget.weight_count and not excess_column_count,
+        is_within_budget=weight_count <= weight_limit and not excess_column_count,
         loss=candidate.loss,
         cost=candidate.cost,
         criterion=spec.compute_criterion(candidate),
@@ -142,11 +146,11 @@ def select_step(steps: Sequence[Step], margin: float = 0.0) -> Step:
 
 
 def build_fit(path: Sequence[Step], selected_step: Step, pass_count: int, evidence: float) -> Fit:
-    records = [
-        (step.weight_count, step.loss, step.criterion, step.penalty, step is selected_step) for step in path
-    ]
+    columns = {
+        name: np.array([getattr(step, name) for step in path]) for name in ("loss", "criterion", "penalty")
+    }
     path_weights = np.array([step.weights for step in path])
-    return Fit(selected_step.weights, pass_count, evidence, np.array(records, PATH_DTYPE), path_weights)
+    return Fit(selected_step.weights, pass_count, path=path_weights, path_columns=columns, evidence=evidence)
 
 
 def initialize_weights(network: Network, rng: np.random.Generator) -> Array:

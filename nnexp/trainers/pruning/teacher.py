@@ -59,7 +59,7 @@ def fit_teacher(
     need because none of them trains on the latest rows.
     """
     is_squared_error, input_count = network.output == "linear", network.sizes[0]
-    linear_network = Network((input_count, network.sizes[-1]), network.activation, network.output)
+    linear_network = replace(network, sizes=(input_count, network.sizes[-1]), shortcuts=False)
     # Ranking on each fold's own training rows keeps the held-out losses unbiased.
     ranks = [rank_inputs(select_rows(rows, fold.training_rows)) for fold in folds]
 
