@@ -14,6 +14,7 @@ from conftest import CliRunner, format_csv, make_plant_table
 
 from nnexp.cli import _run_command, commands
 from nnexp.errors import InputError
+from nnexp.execution.runner import ExperimentRunner
 
 CONFIG = "dataset: {path: d.csv, target: kind}\nseeds: 2\nhidden: 2\nmax_epochs: 3\nmethods: [bp]\n"
 
@@ -64,6 +65,24 @@ class Project:
         directory = arguments.partition("--out ")[2].partition(" ")[0] or "results"
         return self.list_cells(f"{directory} --latest")
 
+    def run_and_delete(self, run_arguments, delete_arguments):
+        """Run with a batch for each seed, and invoke `delete` after the first batch is stored."""
+        store_outcome, pending_commands = (
+            ExperimentRunner._store_outcome,
+            [f"delete {delete_arguments} --yes"],
+        )
+
+        def store_and_delete(*arguments):
+            store_outcome(*arguments)
+            if pending_commands:
+                self.invoke(pending_commands.pop())
+
+        with (
+            mock.patch.object(ExperimentRunner, "_store_outcome", store_and_delete),
+            mock.patch("nnexp.execution.tasks.MAX_TASK_WEIGHT_COUNT", 1),
+        ):
+            return self.invoke(f"run {run_arguments} --jobs 1")
+
     def read_rows(self, arguments=""):
         try:
             return list(csv.DictReader(io.StringIO(self.invoke(f"table {arguments} --format csv").stdout)))
@@ -74,6 +93,12 @@ class Project:
 
     def list_cells(self, arguments=""):
         return sorted(row["cell"] for row in self.read_rows(arguments))
+
+    def read_status(self, arguments=""):
+        """Return the counts of cells, runs, missing runs and superseded runs of the experiment `c`."""
+        lines = self.invoke(f"status {arguments}").stdout.splitlines()
+        (line,) = [line for line in lines if line.startswith("c ")]
+        return list(map(int, line.split()[1:5]))
 
     def list_files(self, pattern):
         return sorted(self.directory.glob(f"results/*/{pattern}"))

@@ -83,32 +83,26 @@ def test_fewer_trials_and_seeds_show_only_with_latest(project):
         assert {(cell.info.trial, len(cell)) for cell in results.cells} == expected
 
 
-def read_status(project):
-    """Return the counts of cells, runs, missing runs and superseded runs."""
-    (line,) = [line for line in project.invoke("status").stdout.splitlines() if line.startswith("c ")]
-    return list(map(int, line.split()[1:5]))
-
-
 def test_status_counts_and_delete_removes(project):
     project.run("c.yaml --seeds 5")
     project.write("d.csv", format_plant_csv(1))
     assert "d.csv has changed" in project.invoke("status").stdout
     project.run("c.yaml --lr 0.1,0.2 --seeds 4")
     project.invoke("run c.yaml --lr 0.3,0.4 --seeds 1 --shard 1/2")
-    assert read_status(project) == [4, 9, 1, 5]
+    assert project.read_status() == [4, 9, 1, 5]
     for answer in ("n\n", ""):
         with pytest.raises(InputError, match="Nothing was deleted"):
             project.invoke("delete -e c", answer)
     with pytest.raises(InputError, match="-e NAME"):
         project.invoke("delete --yes")
-    assert read_status(project) == [4, 9, 1, 5]
+    assert project.read_status() == [4, 9, 1, 5]
     assert "(superseded)" in project.invoke("delete -e c --superseded", "y\n").stdout
-    assert read_status(project) == [4, 9, 1, 0]
+    assert project.read_status() == [4, 9, 1, 0]
     assert "learning_rate=0.2" in project.invoke("delete -e c --where learning_rate=0.2,0.4 --yes").stdout
-    assert read_status(project) == [2, 5, 0, 0]
+    assert project.read_status() == [2, 5, 0, 0]
     assert not project.invoke("table").stderr
     project.run("c.yaml --lr 0.2")
-    assert read_status(project) == [3, 7, 0, 0]
+    assert project.read_status() == [3, 7, 0, 0]
 
 
 def test_status_notices_an_edit_in_a_copy_of_the_project(project, tmp_path_factory):
@@ -141,19 +135,11 @@ def test_delete_removes_nothing_that_it_did_not_list(project, monkeypatch, optio
     with monkeypatch.context() as patch, pytest.raises(InputError, match="changed after they were listed"):
         patch.setattr("click.confirm", lambda *_, **__: bool(project.run("c.yaml --seeds 3")))
         project.invoke(f"delete -e c {options}")
-    assert read_status(project) == [1, 3, 0, 0]
+    assert project.read_status() == [1, 3, 0, 0]
     project.write(f"results/c/runs/{cell_id}/notes.txt", "mine")
     project.invoke(f"delete -e c {options} --yes")
     assert [path.name for path in project.list_files("runs/*/*")] == ["notes.txt"]
     assert "Nothing to delete" in project.invoke("delete -e c --where method=bp --yes").stderr
-
-
-@pytest.mark.parametrize("key", ["path", "test"])
-def test_no_saved_table_replaces_a_data_file(project, key):
-    project.write("c/table.csv", format_plant_csv(1))
-    with pytest.raises(InputError, match="would overwrite the data file"):
-        project.invoke(f"run c.yaml --set {key}=c/table.csv --out .")
-    assert (project.directory / "c/table.csv").read_text(encoding="utf-8") == format_plant_csv(1)
 
 
 def test_plugin_source_is_stored_and_never_executed(cli):

@@ -78,14 +78,27 @@ def test_tasks_grow_when_runs_end_early(cells, monkeypatch):
     assert tasks.count_runs(next(iterator)) == 170
 
 
-@pytest.mark.parametrize("field", ["nnexp_version", "method_version"])
-def test_a_worker_with_another_version_refuses_its_task(cells, field):
-    cell, seeds = cells[0], range(1)
-    request = worker.TaskRequest(
-        __version__, "bp", cell.method.version, None, cell.dataset, "", 0, [(build_cell_info(cell), seeds)], 0
-    )
-    (outcome,) = worker.execute_task(replace(request, **{field: "0"}))
+@pytest.mark.parametrize("nnexp_version, method_version", [("0", None), (__version__, "0")])
+def test_a_worker_with_another_version_refuses_its_task(cells, nnexp_version, method_version):
+    info = replace(build_cell_info(cells[0]), version=method_version or cells[0].version)
+    request = worker.TaskRequest(nnexp_version, (), cells[0].dataset, "", 0, [(info, range(1))], 0)
+    (outcome,) = worker.execute_task(request)
     assert "not 0. Install the same everywhere" in outcome.message
+
+
+def test_a_plugins_first_tasks_measure_its_cost(cells, monkeypatch):
+    monkeypatch.setattr(tasks, "list_sources", lambda method: ("plugin",))
+    for measured_seconds, expected_count in ((0.5, 3), (0.001, 166)):
+        partitioner, ranges = create_partitioner(cells[:1], CostEstimate(0.001), 1000, 4, monkeypatch)
+        iterator = partitioner.iterate_tasks()
+        assert [tasks.count_runs(next(iterator)) for _ in range(8)] == [1] * 8
+        partitioner.record_duration(ranges[0].with_seeds(range(1)), measured_seconds)
+        assert tasks.count_runs(next(iterator)) == pytest.approx(expected_count, abs=1)
+
+
+def test_a_count_past_the_range_of_int32_is_stored_exactly():
+    result = FitResult(None, np.zeros((1, 1)), {"epochs": np.array([3 * 10**9])}, {}, [])
+    assert worker._build_arrays(result)["runs"]["epochs"].tolist() == [3 * 10**9]
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,28 +5,24 @@ import json
 import shutil
 import time
 from dataclasses import replace
-from hashlib import sha256
 
 import numpy as np
 import pytest
-from conftest import ROOT, format_csv, make_plant_table
+from conftest import format_csv, make_plant_table
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.recfunctions import drop_fields
-from store_helpers import InProcessRunner, Project, create_project
+from store_helpers import InProcessRunner, create_project
 
 import nnexp
-from nnexp.errors import ErrorCollector
-from nnexp.execution.runner import RunOptions
+from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.plugins.registry import BUILT_IN
-from nnexp.store.batches import encode_batch, read_cell
-from nnexp.store.calls import Call
+from nnexp.store.batches import encode_batch, get_batch_path, read_cell
 from nnexp.store.history import History
 from nnexp.store.records import BatchHeader
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
 from nnexp.trainers.method import Fit, Fits
-from nnexp.workflows.run import plan_runs
 
 
 @pytest.fixture
@@ -127,22 +123,51 @@ def list_key_paths(record, prefix=""):
     }
 
 
-def test_stored_keys_are_those_of_format_2(tmp_path):
+def test_stored_keys_are_those_of_format_3(tmp_path):
     project = create_project(tmp_path)
     project.run()
     header = json.loads(np.load(project.list_files("runs/*/*")[0])["header"].tobytes())
     expected_keys = """format fold seeds encoding baseline arrays cpu_seconds versions machine
-        cell.id cell.method cell.version cell.settings cell.chosen cell.layers cell.added_settings
+        cell.id cell.method cell.version cell.settings cell.chosen cell.layers
         cell.data.name cell.data.source cell.data.hash cell.data.generated
         cell.data.regression cell.data.folds rows.train rows.validation rows.test
         network.sizes network.activation network.output network.shortcuts"""
-    assert list_key_paths(header) == set(expected_keys.split())
-    assert {"format": 2} | BatchHeader.from_json(header).to_json() == header
-    call = json.loads(project.list_files("plans/*.json")[0].read_bytes())
-    assert " ".join(call) == "format command parents plans data moved methods plugins inputs deleted checksum"
-    assert " ".join(call["plans"][0]) == "cells config seeds as_written"
-    assert " ".join(call["data"][0]) == "source hash files reader"
-    assert call["data"][0]["files"][0].keys() == {"path", "absolute_path", "hash"}
+    assert list_key_paths(header) - {"cell.added_settings"} == set(expected_keys.split())
+    assert {"format": 3} | BatchHeader.from_json(header).to_json() == header
+    assert header["machine"]["cpu"] and header["machine"]["vector_width"] in (
+        "128 bits",
+        "256 bits",
+        "512 bits",
+    )
+    record = json.loads(project.list_files("plans/*.json")[0].read_bytes())
+    assert " ".join(record) == "format command plans data code replaced inputs checksum"
+    assert " ".join(record["plans"][0]) == "cells config seeds as_written"
+    assert " ".join(record["data"][0]) == "source hash files reader"
+    assert " ".join(record["data"][0]["files"][0]) == "path hash"
+
+
+def test_evaluation_runs_are_missing_only_from_a_cell_that_has_some(tmp_path):
+    project = create_project(tmp_path)
+    project.run("c.yaml --lr 0.1,0.2")
+    history = History(tmp_path / "results/c")
+    (invocation,) = history.invocations
+    batch = read_stored_cells(tmp_path / "results")[0].batches[0]
+    header = replace(batch.header, seeds=range(FIRST_EVALUATION_SEED, FIRST_EVALUATION_SEED + 2))
+    get_batch_path(history.directory, header).write_bytes(
+        encode_batch(header, batch.load_arrays(*header.array_names))
+    )
+    for count, latest, expected in (
+        (5, False, (4, 3)),
+        (1, False, (4, 0)),
+        (1, True, (3, 0)),
+        (0, True, (2, 0)),
+    ):
+        plan = replace(invocation.plans[0], evaluation_seed_count=count)
+        history.append_invocation(replace(invocation, plans=(plan,)))
+        cells = read_results(tmp_path / "results", Selection(latest=latest), pytest.fail)[0].cells
+        assert [(len(cell), cell.missing_evaluation_run_count) for cell in cells] == [expected, (2, 0)]
+        assert {(cell.evaluation_seed_count, cell.missing_run_count) for cell in cells} == {(count, 0)}
+        assert project.read_status("--latest" if latest else "")[1:3] == [expected[0] + 2, expected[1]]
 
 
 def test_a_metric_that_an_old_batch_lacks_is_empty_for_its_runs_only(tmp_path):
@@ -158,58 +183,6 @@ def test_a_metric_that_an_old_batch_lacks_is_empty_for_its_runs_only(tmp_path):
     assert np.isnan(cell.runs["test_accuracy"]).tolist() == [True, True, False, False]
     assert row["diverged"] == "0" and cell.cpu_seconds is None
     assert row["test_accuracy"] == ""
-
-
-def test_added_settings_recompute_no_run_of_format_1(tmp_path):
-    shutil.copytree(ROOT / "tests" / "format1" / "all_methods", tmp_path, dirs_exist_ok=True)
-    project = Project(tmp_path)
-    expected = project.list_cells("-e traced")
-    project.run("traced.yaml --set methods=bp")
-    assert "0 runs computed" in project.last_messages
-    assert project.list_cells("-e traced --all") == expected
-
-
-def test_a_plugin_keeps_its_format_1_version_until_its_code_changes(tmp_path):
-    source = 'import nnexp\nclass Custom(nnexp.NetworkMethod):\n name = "custom"\n'
-    source += " def fit(self, problem, seed): pass\n"
-    released_version = f"1+{sha256(source.encode()).hexdigest()[:16]}"
-    History(tmp_path / "experiment").append_call(
-        Call("", "", (), method_versions={"custom": released_version})
-    )
-    for suffix, is_same_code in (("", True), ("# A comment.\n", True), ("limit = 1\n", False)):
-        (tmp_path / "custom.py").write_text(source + suffix)
-        options = RunOptions(tmp_path, (tmp_path / "custom.py",))
-        runner = plan_runs(
-            [{"dataset": "xor", "methods": ["custom"]}], {}, options, pytest.fail, ErrorCollector()
-        )
-        runner.record_plans("")
-        (entry,) = History(tmp_path / "experiment").latest_entries.values()
-        assert (entry.info.version == released_version) == is_same_code and not entry.superseded
-
-
-def test_refit_accepts_a_plugins_format_1_version_until_its_code_changes(cli, tmp_path):
-    source = 'import nnexp\nclass Custom(nnexp.NetworkMethod):\n name = "custom"\n'
-    source += " def fit(self, problem, seed): return nnexp.Fit([0.1] * self.network(problem.shape).size)\n"
-    released_version = f"1+{sha256(source.encode()).hexdigest()[:16]}"
-    history = History(tmp_path / "results" / "c")
-    history.append_call(Call("", "", (), method_versions={"custom": released_version}))
-    cli.write("custom.py", source)
-    cli.write("c.yaml", "dataset: xor\nseeds: 1\nmethods: [custom]")
-    cli("run", "c.yaml", "--plugin", "custom.py", "--jobs", 1)
-    arguments = "export", "--refit", "--plugin", "custom.py", "-o", "m.json"
-    for suffix in ("", "# A comment.\n"):
-        cli.write("custom.py", source + suffix)
-        assert "trained on all rows" in cli(*arguments).stderr
-    cli.write("custom.py", source + "limit = 1\n")
-    assert "has changed since these runs" in cli(*arguments, status=2).stderr
-
-
-def test_a_cell_of_format_1_has_the_earlier_value_of_an_added_setting(tmp_path):
-    shutil.copytree(ROOT / "tests" / "format1" / "all_methods", tmp_path, dirs_exist_ok=True)
-    project = Project(tmp_path)
-    project.run("traced.yaml --set methods=bp --set initializer=glorot")
-    rows = project.read_rows("-e traced --where method=bp")
-    assert [row["initializer"] for row in rows] == ["uniform", "glorot"]
 
 
 def test_curves_belong_to_their_runs_across_overlapping_batches(tmp_path):

@@ -3,7 +3,6 @@
 import json
 import shutil
 import time
-from hashlib import sha256
 from unittest import mock
 
 import pandas as pd
@@ -17,9 +16,11 @@ from nnexp.data import dataset
 from nnexp.errors import ErrorCollector
 from nnexp.execution import provenance
 from nnexp.execution.runner import RunOptions
-from nnexp.store import format1, objects
+from nnexp.plugins.registry import BUILT_IN
 from nnexp.store.batches import read_cell
 from nnexp.store.history import History
+from nnexp.store.results import read_results
+from nnexp.store.selection import Selection
 from nnexp.workflows.run import plan_runs
 
 FORMAT_1 = ROOT / "tests" / "format1" / "all_methods"
@@ -31,7 +32,7 @@ def project(tmp_path):
 
 
 def set_clock_ahead():
-    return mock.patch("nnexp.store.call_log.time.time_ns", return_value=time.time_ns() + 10**18)
+    return mock.patch("nnexp.store.invocation_log.time.time_ns", return_value=time.time_ns() + 10**18)
 
 
 @pytest.mark.parametrize("options", ["split_seed=1", "ignore=noise", "path=./d.csv", "path=../project/d.csv"])
@@ -81,8 +82,10 @@ def test_a_new_reader_supersedes_every_variant(project, monkeypatch):
 
 def test_a_changed_default_supersedes_its_cell_and_shows_in_the_others(project, monkeypatch):
     (old_default,), (other_rate,) = project.run(), project.run("c.yaml --lr 0.01")
-    get_defaults = defaults._get_data_defaults
-    monkeypatch.setattr(defaults, "_get_data_defaults", lambda *key: get_defaults(*key) | {"init_range": 2.0})
+    resolve_defaults = defaults.resolve_defaults
+    monkeypatch.setattr(
+        "nnexp.config.entries.resolve_defaults", lambda *key: resolve_defaults(*key) | {"init_range": 2.0}
+    )
     (new_default,) = project.run()
     assert project.list_cells() == sorted([new_default, other_rate])
     entries = History(project.directory / "results/c").entries
@@ -128,23 +131,70 @@ def test_files_of_one_name_in_two_directories_are_both_current(project, tmp_path
     assert sorted(moved.run("a/c.yaml") + second) == moved.list_cells()
 
 
-@pytest.mark.parametrize("moved_part", ["data", "results", "file name"])
-def test_supersession_follows_a_moved_file(project, moved_part):
-    directory, command = project.directory, "c.yaml"
-    if moved_part == "results":
-        project.run("c.yaml --out deep/er/results")
-        (directory / "deep/er/results").rename(directory / "results")
-        path = "d.csv"
-    else:
-        project.run()
-        path = "data/d.csv" if moved_part == "data" else "e.csv"
-        (directory / "data").mkdir()
-        (directory / "d.csv").rename(directory / path)
-        command = f"c.yaml --set path={path}"
-        if moved_part == "file name":
-            project.run(command)
+@pytest.mark.parametrize("moved_part", ["data", "results"])
+def test_a_moved_file_is_known_by_its_content(project, moved_part):
+    directory, path = project.directory, "e.csv" if moved_part == "data" else "d.csv"
+    out = "results" if moved_part == "data" else "deep/er/results"
+    variant = project.run(f"c.yaml --set split_seed=1 --out {out}")
+    (directory / out).rename(directory / "results")
+    (directory / "d.csv").rename(directory / path)
+    assert "is missing" in project.invoke("status").stdout
+    assert sorted(project.run(f"c.yaml --set path={path}") + variant) == project.list_cells()
+    assert "is missing" not in project.invoke("status").stdout
     project.write(path, format_plant_csv(1))
-    assert project.run(command) == project.list_cells()
+    assert project.run(f"c.yaml --set path={path}") == project.list_cells()
+
+
+def test_a_missing_test_file_supersedes_nothing_until_the_table_changes(project, monkeypatch):
+    project.write("t.csv", format_plant_csv(1))
+    variant = project.run("c.yaml --set test=t.csv")
+    (project.directory / "t.csv").unlink()
+    monkeypatch.setattr(provenance, "READER_VERSION", "next")
+    assert sorted(project.run() + variant) == project.list_cells()
+    project.write("d.csv", format_plant_csv(2))
+    assert project.run() == project.list_cells()
+
+
+@pytest.mark.parametrize("versions", [("9", "10"), ("10", "9")])
+def test_the_higher_version_of_a_built_in_method_wins_after_a_merge(project, monkeypatch, versions):
+    cells = {}
+    for version, directory in zip(versions, ("results", "other"), strict=True):
+        monkeypatch.setattr(BUILT_IN["bp"], "version", version)
+        cells[version] = project.run(f"c.yaml --out {directory}")
+    shutil.copytree(project.directory / "other", project.directory / "results", dirs_exist_ok=True)
+    assert project.list_cells() == cells["10"]
+    assert "Repeat" not in project.invoke("table").stderr
+
+
+ACTIVATION_PLUGIN = """import nnexp
+class Scaled(nnexp.Activation):
+    name = "scaled"
+    def compute_output(self, net): return {slope} * net
+    def compute_derivative(self, net): return {slope} + 0 * net
+"""
+
+
+def test_an_edited_component_supersedes_only_the_cells_that_use_it(project):
+    def run_plugin(slope, options=""):
+        project.write("p.py", ACTIVATION_PLUGIN.format(slope=slope))
+        return project.run(f"c.yaml --plugin p.py --set activation=scaled {options}")
+
+    built_in, old = project.run(), run_plugin(1) + run_plugin(1, "--set methods=rprop")
+    assert project.list_cells() == sorted(built_in + old)
+    edited = run_plugin(2)
+    assert project.list_cells() == sorted(built_in + edited)
+    (results,) = read_results(project.directory / "results", Selection(), lambda message: None)
+    assert results.plugins == [ACTIVATION_PLUGIN.format(slope=2)]
+
+    merged = run_plugin(3, "--out other")
+    shutil.copytree(project.directory / "other", project.directory / "results", dirs_exist_ok=True)
+    assert project.list_cells() == sorted(built_in + merged)
+    assert "different versions of activation:scaled" in project.invoke("table").stderr
+    with pytest.raises(nnexp.InputError, match="unclear what is superseded"):
+        project.invoke("delete --superseded --yes")
+    run_plugin(2)
+    assert project.list_cells() == sorted(built_in + edited)
+    assert "different versions" not in project.invoke("table").stderr
 
 
 def test_a_data_frame_is_superseded_by_the_next_of_its_name(project):
@@ -181,7 +231,7 @@ def test_no_flipped_bit_in_a_plan_changes_the_table(project):
     expected = project.invoke("table").stdout
     for path in (project.list_files("plans/*.json")[-1], *project.list_files("objects/*.gz")):
         content = path.read_bytes()
-        for index in (88, 89, 90, *range(0, 8 * len(content), len(content))):  # the first three are `format`
+        for index in (96, 97, 98, *range(0, 8 * len(content), len(content))):  # the first three are `format`
             flip_bit(path, index)
             result = project.invoke("table")
             assert result.stdout == expected and f"{path.name} is damaged" in result.stderr
@@ -226,6 +276,12 @@ def format_1_project(tmp_path):
     return Project(tmp_path)
 
 
+def test_a_cell_of_format_1_has_the_earlier_value_of_an_added_setting(format_1_project):
+    format_1_project.run("traced.yaml --set methods=bp --set initializer=glorot")
+    rows = format_1_project.read_rows("-e traced --where method=bp --all")
+    assert sorted(row["initializer"] for row in rows) == ["glorot", "uniform"]
+
+
 def test_new_runs_beside_format_1_show_no_row_twice(format_1_project):
     project = format_1_project
     old_cells = project.list_cells("-e classes")
@@ -239,43 +295,6 @@ def test_new_runs_beside_format_1_show_no_row_twice(format_1_project):
     project.write("plants.csv", format_plant_csv(1))
     project.invoke("run classes.yaml --set methods=bp --set split_seed=1 --jobs 1")
     assert [row["method"] for row in project.read_rows("-e classes")] == ["bp"]
-
-
-def rewrite_as_format_1(project):
-    """Replace each call by a plan of format 1, which has no hash of the data file."""
-    directory = project.directory / "results/c"
-    for call in History(directory).log.calls:
-        cells = objects.iterate_cell_list(objects.read_object(directory, call.plans[0].cell_list))
-        records = []
-        for cell in cells:
-            identity = json.dumps(
-                [cell.method, cell.version, cell.settings, cell.data.digest], sort_keys=True
-            )
-            cell_id = sha256(identity.encode()).hexdigest()[:16]
-            records.append(cell.to_json() | {"id": cell_id, "label": None, "published": {}})
-        plan = {"format": 1, "command": "nnexp run c.yaml", "config": "", "seeds": 2, "as_written": False}
-        (directory / f"plans/{call.name}.json").write_text(json.dumps(plan | {"cells": records}))
-        (directory / f"plans/{call.name}.copy").unlink()
-    return directory
-
-
-@pytest.mark.parametrize(
-    "new_seed, is_file_kept, expected",
-    [(1, True, [False, True]), (0, True, [False] * 2), (1, False, [False] * 2)],
-)
-def test_format_1_variants_are_checked_against_the_file(project, new_seed, is_file_kept, expected):
-    project.run("c.yaml --set split_seed=1")
-    project.write("d.csv", format_plant_csv(new_seed))
-    project.run()
-    if not is_file_kept:
-        (project.directory / "d.csv").unlink()
-    entries = History(rewrite_as_format_1(project)).entries.values()
-    assert [entry.superseded for entry in entries if entry.seed_count] == expected
-
-
-def test_the_hash_of_format_1_is_reproduced_for_data_with_missing_values():
-    cells = [entry.info for entry in History(FORMAT_1 / "results/classes").entries.values()]
-    assert format1._compute_digest(cells[0].data.source, FORMAT_1) == cells[0].data.digest
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,12 @@
 """`nnexp status` and `delete`."""
 
-import shlex
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from nnexp.cli.run import format_settings
+from nnexp.cli.run import format_command, format_settings
 from nnexp.cli.selection_options import build_selection_options
 from nnexp.cli.streams import print_message, write_output
 from nnexp.errors import InputError, format_count, format_list
@@ -30,13 +28,13 @@ def show_status(directory: Path, selection: Selection) -> None:
 
     from nnexp.reporting.tables.formats import render_text
     from nnexp.reporting.tables.table import Table
-    from nnexp.store.inventory import find_edited_files, list_inventory, measure_size
+    from nnexp.store.inventory import describe_changed_files, list_inventory, measure_size
     from nnexp.store.results import report_problems, select_entries
 
     rows, notes = [], []
     for history, entries in select_entries(directory, selection).items():
         report_problems(history, print_message)
-        inventory = list_inventory(history, entries, print_message)
+        inventory = list_inventory(history, entries, print_message, selection.latest)
         current = [cell for cell in inventory if not cell.entry.superseded]
         counts = (
             len(current),
@@ -46,9 +44,7 @@ def show_status(directory: Path, selection: Selection) -> None:
         )
         size = tqdm.format_sizeof(measure_size(history.directory), "B")
         rows.append([history.name, *(f"{count:,}" for count in counts), size])
-        notes += [
-            f"{history.name}: {path} has changed since its last run." for path in find_edited_files(history)
-        ]
+        notes += [f"{history.name}: {note}" for note in describe_changed_files(history)]
     header = ["Experiment", "Cells", "Runs", "Missing runs", "Superseded runs", "Size"]
     write_output([render_text([Table(str(directory), header, rows)]), *(f"{note}\n" for note in notes)], None)
 
@@ -69,7 +65,9 @@ def delete_results(directory: Path, selection: Selection, only_superseded: bool,
         print_message("Nothing to delete.")
         return
     tables = [
-        _build_listing(history.name, inventory) for history, inventory in inventories.items() if inventory
+        _build_listing(history.directory, inventory)
+        for history, inventory in inventories.items()
+        if inventory
     ]
     write_output([render_text(tables)], None)
     cells = [cell for inventory in inventories.values() for cell in inventory]
@@ -86,7 +84,7 @@ def delete_results(directory: Path, selection: Selection, only_superseded: bool,
             )
     for history, inventory in inventories.items():
         if selection.where or only_superseded:
-            delete_cells(history, [cell.entry for cell in inventory], shlex.join(["nnexp", *sys.argv[1:]]))
+            delete_cells(history, [cell.entry for cell in inventory], format_command(), print_message)
         elif kept_names := delete_experiment(history.directory):
             print_message(f"Kept in {history.directory}: {format_list(kept_names)}.")
     print_message(f"Deleted {summary}.")
@@ -96,10 +94,13 @@ def _list_deletions(
     directory: Path, selection: Selection, only_superseded: bool
 ) -> dict[History, list[CellInventory]]:
     from nnexp.store.inventory import list_inventory
-    from nnexp.store.results import select_entries
+    from nnexp.store.results import report_problems, select_entries
 
     inventories = {}
     for history, entries in select_entries(directory, selection).items():
+        if only_superseded and (history.state.ambiguous_names or history.log.damaged_paths):
+            report_problems(history, print_message)
+            raise InputError(f"Nothing was deleted: it is unclear what is superseded in {history.directory}.")
         selected_entries = [entry for entry in entries if entry.superseded or not only_superseded]
         inventory = list_inventory(history, selected_entries, lambda message: None)
         if inventory or not (selection.where or only_superseded):
@@ -119,13 +120,13 @@ def _ask_confirmation(question: str) -> bool:
         return False
 
 
-def _build_listing(name: str, inventory: list[CellInventory]) -> Table:
+def _build_listing(directory: Path, inventory: list[CellInventory]) -> Table:
     from nnexp.reporting.tables.table import Table
 
     rows = [
         [
             info.data.name,
-            (info.label or info.method) + " (superseded)" * cell.entry.superseded,
+            (info.label or info.method) + (" (superseded)" if cell.entry.superseded else ""),
             format_settings(info.settings, info.non_default_names),
             info.id,
             f"{cell.run_count:,}",
@@ -133,7 +134,7 @@ def _build_listing(name: str, inventory: list[CellInventory]) -> Table:
         for cell in inventory[:MAX_LISTED_CELL_COUNT]
         for info in [cell.entry.info]
     ]
-    notes = [f"And {format_count(len(inventory) - len(rows), 'more cell')}."] * (len(rows) < len(inventory))
-    return Table(
-        f"To delete from {name}", ["Data", "Method", "Settings", "Cell", "Runs"], rows, notes, left=4
-    )
+    unlisted_count = len(inventory) - len(rows)
+    notes = [f"And {format_count(unlisted_count, 'more cell')}."] if unlisted_count else []
+    header = ["Data", "Method", "Settings", "Cell", "Runs"]
+    return Table(f"To delete from {directory.resolve()}", header, rows, notes, left=4)

@@ -98,7 +98,7 @@ def _execute_and_print(runner: ExperimentRunner) -> None:
     from nnexp.workflows.run import execute_runs
 
     try:
-        all_results = execute_runs(runner, shlex.join(["nnexp", *sys.argv[1:]]))
+        all_results = execute_runs(runner, format_command())
     except KeyboardInterrupt:
         stored_count = runner.reused_run_count + runner.computed_run_count
         print_message(
@@ -115,6 +115,10 @@ def _execute_and_print(runner: ExperimentRunner) -> None:
             f"already stored, in {runner.options.output_directory}."
         )
     runner.raise_failures()
+
+
+def format_command() -> str:
+    return shlex.join(["nnexp", *sys.argv[1:]])
 
 
 def format_settings(settings: dict[str, Any], names: Iterable[str]) -> str:

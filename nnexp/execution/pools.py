@@ -1,7 +1,6 @@
 """Where tasks run: threads, processes or a Dask cluster, each behind the same executor interface."""
 
 import atexit
-import ctypes
 import logging
 import os
 import signal
@@ -12,11 +11,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import Pipe, active_children, current_process, get_context
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from nnexp.errors import InputError, Notify, RunsFailed
+from nnexp.plugins.sources import PluginSource
 from nnexp.store.files import list_names
 
 # Estimated seconds of work from which it pays to fork workers, and to start new interpreters.
@@ -24,9 +26,9 @@ MIN_SECONDS_FOR_FORK, MIN_SECONDS_FOR_SPAWN = 0.15, 3.0
 
 IDLE_WORKER_TIMEOUT = 300  # seconds after which a spawned worker without a task exits
 
-_PR_SET_PDEATHSIG = 1
+CAN_FORK = sys.platform == "linux"  # on macOS, the system's libraries start threads
 
-# The spawned pool of each thread's last call. A worker is killed when the thread that started it ends.
+# The spawned pool of each thread's last call.
 _idle = threading.local()
 
 
@@ -45,19 +47,17 @@ def get_cpu_count() -> int:
 
 
 def open_local_pool(
-    worker_count: int, seconds: float, plugin_sources: frozenset[bytes]
+    worker_count: int, seconds: float, plugin_sources: frozenset[PluginSource]
 ) -> AbstractContextManager[Pool]:
     """Return the pool that suits `seconds` of estimated work in this process.
 
     A plugin always gets processes: its cost is unknown, and only a process can be stopped or lost safely.
     """
-    from multiprocessing import current_process
-
     if seconds < MIN_SECONDS_FOR_FORK and not plugin_sources:
         return create_thread_pool(1)
-    if sys.platform != "linux" or current_process().daemon:
+    if current_process().daemon or not (plugin_sources or CAN_FORK):
         return create_thread_pool(worker_count)
-    if _is_single_threaded():
+    if CAN_FORK and _is_single_threaded():
         return create_forked_pool(worker_count)
     if plugin_sources or (seconds >= MIN_SECONDS_FOR_SPAWN and worker_count > 1):
         return open_spawned_pool(worker_count, plugin_sources)
@@ -113,10 +113,9 @@ def create_thread_pool(worker_count: int) -> Iterator[Pool]:
 def create_forked_pool(worker_count: int) -> Iterator[Pool]:
     """The workers inherit the loaded kernels."""
     from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import active_children, get_context
 
-    other_children = set(active_children())
-    executor = ProcessPoolExecutor(worker_count, get_context("fork"), _bind_to_parent, (os.getpid(),))
+    other_children, pipe = set(active_children()), Pipe(duplex=False)
+    executor = ProcessPoolExecutor(worker_count, get_context("fork"), _watch_parent, pipe)
     try:
         yield Pool(executor, lambda: worker_count)
     except BaseException:
@@ -129,7 +128,7 @@ def create_forked_pool(worker_count: int) -> Iterator[Pool]:
 
 
 @contextmanager
-def open_spawned_pool(worker_count: int, plugin_sources: frozenset[bytes]) -> Iterator[Pool]:
+def open_spawned_pool(worker_count: int, plugin_sources: frozenset[PluginSource]) -> Iterator[Pool]:
     """Reuse the last call's workers if new ones would start in the same state, since a start takes a second.
 
     The workers load the kernels from Numba's cache. loky does not import the user's script in them.
@@ -139,11 +138,12 @@ def open_spawned_pool(worker_count: int, plugin_sources: frozenset[bytes]) -> It
     state = worker_count, plugin_sources, Path.cwd(), list(sys.path), dict(os.environ)
     if getattr(_idle, "state", None) != state or not _accepts_tasks(_idle.executor):
         close_idle_pool()
+        reader, _idle.writer = Pipe(duplex=False)
         _idle.executor = ProcessPoolExecutor(
             worker_count,
             timeout=IDLE_WORKER_TIMEOUT,
-            initializer=_bind_to_parent,
-            initargs=(os.getpid(),),
+            initializer=_watch_parent,
+            initargs=(reader,),
             env={"OPENBLAS_NUM_THREADS": "1"},
         )
         _idle.state = state
@@ -167,16 +167,22 @@ def _accepts_tasks(executor: Executor) -> bool:
 def close_idle_pool() -> None:
     """End the workers that `open_spawned_pool` has kept for this thread."""
     if executor := vars(_idle).get("executor"):
-        vars(_idle).clear()
         executor.shutdown()
+        vars(_idle).clear()
 
 
-def _bind_to_parent(parent_id: int) -> None:
-    """Make this worker end with the process `parent_id`, the only one that handles Ctrl-C."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent_id:
+def _watch_parent(reader: Connection, inherited_writer: Connection | None = None) -> None:
+    """Make this worker exit with its parent, which holds the writer of `reader` and alone handles Ctrl-C."""
+
+    def exit_on_close() -> None:
+        with suppress(EOFError, OSError):
+            reader.recv()
         os._exit(1)
+
+    if inherited_writer:
+        inherited_writer.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_on_close, daemon=True).start()
 
 
 @contextmanager

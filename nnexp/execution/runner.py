@@ -1,4 +1,4 @@
-"""One call of `run`: compares the plan with the store, and computes the difference."""
+"""One invocation of `run`: compares the plan with the store, and computes the difference."""
 
 import os
 import sys
@@ -14,14 +14,15 @@ from nnexp.config.cells import Cell, Experiment
 from nnexp.errors import InputError, Notify, RunsFailed
 from nnexp.execution import pools, tasks
 from nnexp.execution.dispatch import Dispatcher
-from nnexp.execution.provenance import build_cell_info, record_call
+from nnexp.execution.provenance import InvocationRecorder, build_cell_info
 from nnexp.execution.tasks import SeedRange, Task, count_runs
 from nnexp.execution.worker import CellFailure, Outcome, TaskRequest
+from nnexp.plugins.versions import list_sources
 from nnexp.store.batches import Batch, get_batch_path, has_stored_files, read_cell
-from nnexp.store.call_log import quarantine_file
-from nnexp.store.files import write_atomically
+from nnexp.store.files import quarantine_file, write_atomically
 from nnexp.store.history import History
 from nnexp.store.objects import find_damaged_objects
+from nnexp.store.records import PlannedSeeds
 from nnexp.store.results import Results
 from nnexp.store.stored_cell import merge_batches, sort_cells
 from nnexp.trainers.fitting import load_kernels
@@ -43,7 +44,7 @@ class RunOptions:
 class ExperimentRunner:
     def __init__(self, experiments: list[Experiment], options: RunOptions, notify: Notify) -> None:
         """Read the store, and write nothing."""
-        self.options, self._notify = options, notify
+        self.options, self.notify = options, notify
         self.histories = {each.name: History(options.output_directory / each.name) for each in experiments}
         self.experiments = experiments
         self.computed_run_count = 0
@@ -51,6 +52,7 @@ class ExperimentRunner:
         self._infos = {cell: build_cell_info(cell) for each in self.experiments for cell in each.cells}
         self._batches: dict[tuple[Path, str], list[Batch]] = {}
         self._damaged_paths: list[Path] = []
+        self._recorders: dict[Path, InvocationRecorder] = {}
         self._token = os.urandom(8).hex()
         ranges: dict[tuple[Path, str, int], SeedRange] = {}
         for experiment in sorted(self.experiments, key=lambda experiment: experiment.seed_count):
@@ -84,20 +86,24 @@ class ExperimentRunner:
         return self.requested_run_count - count_runs(self.missing_ranges)
 
     def record_plans(self, command: str) -> None:
-        """Store the call of `command` in each experiment, and repair or quarantine the damaged files."""
+        """Store the invocation of `command` in each experiment, and repair or quarantine damaged files."""
         try:
             for name, history in self.histories.items():
-                plans = [(e, [self._infos[c] for c in e.cells]) for e in self.experiments if e.name == name]
-                record_call(history, plans, command, self.options.plugin_paths)
+                experiments = [each for each in self.experiments if each.name == name]
+                recorder = InvocationRecorder(
+                    history, experiments, self._infos, command, self.options.plugin_paths
+                )
+                recorder.ensure_recorded()
+                self._recorders[history.directory] = recorder
                 for path, intact_path in history.log.intact_copies.items():
                     write_atomically(path, [intact_path.read_bytes()])
-                    self._notify(f"{path} was damaged, and is restored from its copy.")
+                    self.notify(f"{path} was damaged, and is restored from its copy.")
                 for path in (*history.log.damaged_paths, *find_damaged_objects(history.directory)):
                     quarantine_file(path)
-                    self._notify(f"{path} is damaged, and is set aside.")
+                    self.notify(f"{path} is damaged, and is set aside.")
             for path in dict.fromkeys(self._damaged_paths):
                 quarantine_file(path)
-                self._notify(f"{path} is damaged. It is set aside, and its runs are computed again.")
+                self.notify(f"{path} is damaged. It is set aside, and its runs are computed again.")
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise InputError(
                 f"--out {self.options.output_directory}: {error.strerror}. Choose a writable directory."
@@ -114,11 +120,11 @@ class ExperimentRunner:
             open_pool: pools.PoolFactory
             if self.options.scheduler:
                 worker_count = max(worker_count, MIN_CLUSTER_WORKER_COUNT)
-                open_pool = partial(pools.connect_cluster_pool, self.options.scheduler, self._notify)
+                open_pool = partial(pools.connect_cluster_pool, self.options.scheduler, self.notify)
             else:
                 self._load_kernels()
                 seconds = tasks.estimate_duration(self.missing_ranges)
-                sources = frozenset(filter(None, (each.cell.method.source for each in self.missing_ranges)))
+                sources = frozenset(s for each in self.missing_ranges for s in list_sources(each.cell.method))
                 if seconds < pools.MIN_SECONDS_FOR_FORK and not sources:
                     worker_count = 1
                 open_pool = partial(pools.open_local_pool, worker_count, seconds, sources)
@@ -136,14 +142,17 @@ class ExperimentRunner:
         """Return, for each experiment, the requested cells and seeds as far as they are stored."""
         results = []
         for experiment in self.experiments:
-            history, seed_count, cells = self.histories[experiment.name], experiment.seed_count, []
+            history, cells = self.histories[experiment.name], []
+            seeds = PlannedSeeds(experiment.seed_count, experiment.evaluation_seed_count)
             infos = [self._infos[cell] for cell in experiment.cells]
             self._read_other_shards(history.directory, [info.id for info in infos])
             for info in sort_cells(infos, [] if experiment.has_overrides else infos, infos):
-                stored_batches = self._batches.get((history.directory, info.id), ())
-                if batches := [batch for batch in stored_batches if batch.seeds.start < seed_count]:
-                    cell = merge_batches(experiment.name, info, batches, seed_count)
-                    cells.append(cell.filter_runs(cell.runs["seed"] < seed_count))
+                batches = self._batches.get((history.directory, info.id), ())
+                stored_batches = (batch for batch in batches if batch.path.exists())  # despite any `delete`
+                if cell := merge_batches(
+                    experiment.name, info, stored_batches, seeds, only_planned_seeds=True
+                ):
+                    cells.append(cell)
             results.append(Results(history, cells))
         return results
 
@@ -170,12 +179,12 @@ class ExperimentRunner:
         executor.shutdown()
 
     def _build_request(self, task: Task, progress_index: int) -> TaskRequest:
-        method, dataset = task[0].cell.method, task[0].cell.dataset
+        dataset = task[0].cell.dataset
         return TaskRequest(
             nnexp_version=__version__,
-            method_name=method.name,
-            method_version=type(method).version,
-            plugin_source=method.source,
+            sources=tuple(
+                dict.fromkeys(source for each in task for source in list_sources(each.cell.method))
+            ),
             dataset=dataset,
             dataset_key=f"{self._token}-{id(dataset)}",
             fold=task[0].fold,
@@ -192,13 +201,14 @@ class ExperimentRunner:
         path = get_batch_path(seed_range.directory, outcome.header)
         try:
             write_atomically(path, [outcome.content])
+            self._recorders[seed_range.directory].ensure_recorded()
         except OSError as error:
             raise self._build_write_error(error) from None
         self._batches[seed_range.directory, seed_range.cell.id].append(
             Batch(path, outcome.header, outcome.runs)
         )
         self.computed_run_count += len(seed_range.seeds)
-        partitioner.record_duration(seed_range, outcome.header.cpu_seconds or 0.0)
+        partitioner.record_duration(seed_range, outcome.wall_seconds)
 
     def _build_write_error(self, error: OSError) -> RunsFailed:
         return RunsFailed(
@@ -215,12 +225,16 @@ class ExperimentRunner:
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # its monitor thread would prevent forking
-        layout = "{percentage:3.0f}%|{bar}| {n:,.0f}/{total:,} runs [{elapsed}<{remaining}]"
         total = count_runs(self.missing_ranges)
-        with tqdm(total=total, bar_format=layout, leave=False, miniters=0, smoothing=0) as bar:
-            yield lambda pending_count: bar.update(
-                min(self.computed_run_count + pending_count, total) - bar.n
-            )
+        layout = f"{{percentage:3.0f}}%|{{bar}}| {{desc}}/{total:,} runs [{{elapsed}}<{{remaining}}]"
+        with tqdm(desc="0", total=total, bar_format=layout, leave=False, miniters=0, smoothing=0) as bar:
+
+            def update_bar(pending_count: float) -> None:
+                """A pending run moves the bar, but is not counted and never completes it."""
+                bar.set_description_str(f"{self.computed_run_count:,}", refresh=False)
+                bar.update(max(min(self.computed_run_count + pending_count, 0.99 * total) - bar.n, 0))
+
+            yield update_bar
 
 
 def _load_method_kernels(ranges: list[SeedRange]) -> None:

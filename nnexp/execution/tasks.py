@@ -8,6 +8,7 @@ from math import ceil
 from pathlib import Path
 
 from nnexp.config.cells import Cell
+from nnexp.plugins.versions import list_sources
 from nnexp.trainers.method import CostEstimate
 
 MAX_TASK_SECONDS, MIN_TASK_SECONDS = 1.5, 0.05
@@ -71,7 +72,7 @@ def _get_task_key(seed_range: SeedRange) -> Hashable:
     # Slow runs share a task only with equally slow ones, since a task is stored when all its runs have ended.
     slow_cost = cost if cost.seconds_per_run * cost.parallel_run_count > MAX_TASK_SECONDS else None
     split_key = seed_range.fold, method.validation_fraction, method.get_input_transform()
-    return type(method), seed_range.cell.dataset, split_key, slow_cost
+    return type(method), list_sources(method), seed_range.cell.dataset, split_key, slow_cost
 
 
 class TaskPartitioner:
@@ -117,8 +118,11 @@ class TaskPartitioner:
         """Return how many runs like those of `seed_range` fit in one task."""
         estimated, measured = self._durations.get(key, (1.0, 1.0))
         seconds = MAX_TASK_SECONDS * min(estimated / max(measured, 1e-9), MAX_ESTIMATE_CORRECTION)
+        min_seconds = MIN_TASK_SECONDS
+        if list_sources(seed_range.cell.method):  # a plugin's cost is unknown until a task has measured it
+            seconds, min_seconds = seconds if key in self._durations else 0.0, 0.0
         if self._worker_count > 1:  # tasks get shorter towards the end, so that no worker idles
-            seconds = min(seconds, max(self._remaining_seconds / (3 * self._worker_count), MIN_TASK_SECONDS))
-        group_count = ceil(seconds / max(cost.seconds_per_run, 1e-6) / cost.parallel_run_count)
+            seconds = min(seconds, max(self._remaining_seconds / (3 * self._worker_count), min_seconds))
+        group_count = max(1, ceil(seconds / max(cost.seconds_per_run, 1e-6) / cost.parallel_run_count))
         value_count = seed_range.cell.method.network(seed_range.cell.dataset.info).size + 20
         return max(1, min(group_count * cost.parallel_run_count, MAX_TASK_WEIGHT_COUNT // value_count))

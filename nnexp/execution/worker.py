@@ -1,26 +1,28 @@
 """What a worker does with one task, on this machine or on a cluster. It touches no files."""
 
+import os
 import platform
 import sys
 import time
 import traceback
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from nnexp.data.dataset import Dataset, Split
-from nnexp.metrics import EPOCHS, WEIGHTS
+from nnexp.metrics import EPOCHS
 from nnexp.network import Array
 from nnexp.plugins import registry
-from nnexp.plugins.loading import PLUGIN_FILENAME
+from nnexp.plugins.importer import PLUGIN_FILENAME
+from nnexp.plugins.sources import PluginSource
+from nnexp.plugins.versions import get_version
 from nnexp.store.batches import encode_batch
 from nnexp.store.records import BatchHeader, CellInfo
 from nnexp.trainers import progress
 from nnexp.trainers.fitting import FitResult, fit_methods, score_baseline
 from nnexp.trainers.method import Method
 from nnexp.version import __version__
-
-_COLUMN_DTYPES = {"status": "i1", EPOCHS: "<i4", WEIGHTS: "<i4"}  # other columns are not converted
 
 # The finished fraction of each running task. The dispatcher puts shared memory here before workers fork.
 task_progress: Array | None = None
@@ -32,9 +34,7 @@ class TaskRequest:
     """A task, in values that can be pickled."""
 
     nnexp_version: str
-    method_name: str
-    method_version: str
-    plugin_source: bytes | None
+    sources: tuple[PluginSource, ...]  # of the methods and components of `cells`
     dataset: Dataset
     dataset_key: str  # unique to `dataset`. Equal digests do not imply equal spellings in the encoding
     fold: int
@@ -47,6 +47,7 @@ class BatchResult:
     header: BatchHeader
     runs: Array
     content: bytes  # of the file
+    wall_seconds: float
 
 
 @dataclass(frozen=True)
@@ -66,21 +67,18 @@ def execute_task(request: TaskRequest) -> list[Outcome]:
 
 def _fit_cells(request: TaskRequest, cells: list[tuple[CellInfo, range]]) -> list[Outcome]:
     try:
-        method_class = registry.find_method(request.method_name, request.plugin_source)
-        for name, actual, expected in (
-            ("nnexp", __version__, request.nnexp_version),
-            (request.method_name, method_class.version, request.method_version),
-        ):
-            if actual != expected:
-                message = (
-                    f"a worker has version {actual} of {name}, not {expected}. Install the same everywhere."
-                )
-                return [CellFailure(message)] * len(cells)
-        methods = [(method_class.model_validate(cell.settings, strict=False), seeds) for cell, seeds in cells]
+        definitions = registry.load_worker_registry(request.sources)
+        methods = []
+        for cell, seeds in cells:
+            _check_version("nnexp", __version__, request.nnexp_version)
+            methods.append((registry.build_method(definitions, cell.method, cell.settings), seeds))
+            _check_version(cell.method, get_version(methods[-1][0]), cell.version)
         split = _get_split(request, methods[0][0])
         encoding, baseline = split.describe_encoding(), score_baseline(split)
         outcomes: list[Outcome] = []
-        for (cell, seeds), (result, cpu_seconds) in zip(cells, _fit_with_timing(split, methods), strict=True):
+        for (cell, seeds), (result, cpu_seconds, wall_seconds) in zip(
+            cells, _fit_with_timing(split, methods), strict=True
+        ):
             arrays = _build_arrays(result)
             header = BatchHeader(
                 cell=cell,
@@ -95,9 +93,9 @@ def _fit_cells(request: TaskRequest, cells: list[tuple[CellInfo, range]]) -> lis
                 array_names=tuple(arrays),
                 cpu_seconds=cpu_seconds,
                 versions=_get_library_versions(),
-                machine={"system": platform.system(), "processor": platform.machine()},
+                machine=_describe_machine(),
             )
-            outcomes.append(BatchResult(header, arrays["runs"], encode_batch(header, arrays)))
+            outcomes.append(BatchResult(header, arrays["runs"], encode_batch(header, arrays), wall_seconds))
         return outcomes
     except (Exception, SystemExit) as error:
         if len(cells) > 1:  # find out which of them raises
@@ -109,8 +107,17 @@ def _fit_cells(request: TaskRequest, cells: list[tuple[CellInfo, range]]) -> lis
         return [CellFailure(f"{type(error).__name__}: {error}{location}")]
 
 
-def _fit_with_timing(split: Split, methods: list[tuple[Method, range]]) -> list[tuple[FitResult, float]]:
-    """Return each method's result with its CPU seconds, which exclude loading the kernels.
+def _check_version(name: str, actual: str, expected: str) -> None:
+    if actual != expected:
+        raise RuntimeError(
+            f"a worker has version {actual} of {name}, not {expected}. Install the same everywhere."
+        )
+
+
+def _fit_with_timing(
+    split: Split, methods: list[tuple[Method, range]]
+) -> list[tuple[FitResult, float, float]]:
+    """Return each method's result with its CPU and wall seconds, which exclude loading the kernels.
 
     Cells that can share SIMD lanes are fitted together, and share the time in proportion to their work.
     """
@@ -119,11 +126,11 @@ def _fit_with_timing(split: Split, methods: list[tuple[Method, range]]) -> list[
         method.load_kernels(shape)
     costs = [method.estimate_cost(shape) for method, _ in methods]
     group_size = len(methods) if any(cost.parallel_run_count > 1 for cost in costs) else 1
-    timed_results: list[tuple[FitResult, float]] = []
+    timed_results: list[tuple[FitResult, float, float]] = []
     for first in progress.track_steps(range(0, len(methods), group_size)):
-        group, start = slice(first, first + group_size), time.thread_time()
+        group, start = slice(first, first + group_size), _read_clocks()
         results = fit_methods(split, methods[group])
-        seconds = time.thread_time() - start
+        seconds = _read_clocks() - start
         work = np.array(
             [
                 max(cost.seconds_per_run, 1e-12)
@@ -132,8 +139,12 @@ def _fit_with_timing(split: Split, methods: list[tuple[Method, range]]) -> list[
                 for (method, _), cost, result in zip(methods[group], costs[group], results, strict=True)
             ]
         )
-        timed_results += zip(results, (seconds * work / work.sum()).tolist(), strict=True)
+        timed_results += zip(results, *np.outer(seconds, work / work.sum()).tolist(), strict=True)
     return timed_results
+
+
+def _read_clocks() -> Array:
+    return np.array([time.thread_time(), time.perf_counter()])
 
 
 def _get_split(request: TaskRequest, method: Method) -> Split:
@@ -153,6 +164,21 @@ def _get_library_versions() -> dict[str, str]:
     return {"nnexp": __version__, "python": platform.python_version(), **versions}
 
 
+@cache
+def _describe_machine() -> dict[str, str]:
+    """The CPU model and the vector width decide the order of rounding in the kernels and in BLAS."""
+    from llvmlite import binding
+
+    features = os.environ.get("NUMBA_CPU_FEATURES", binding.get_host_cpu_features().flatten()).split(",")
+    vector_bits = 512 if "+avx512f" in features else 256 if "+avx" in features else 128
+    return {
+        "system": platform.system(),
+        "processor": platform.machine(),
+        "cpu": binding.get_host_cpu_name(),
+        "vector_width": f"{vector_bits} bits",
+    }
+
+
 def _build_arrays(result: FitResult) -> dict[str, Array]:
     arrays = {"runs": _build_records(result.columns), "weights": result.weights}
     for name, curve in result.curves.items():
@@ -165,7 +191,7 @@ def _build_arrays(result: FitResult) -> dict[str, Array]:
 
 
 def _build_records(columns: dict[str, Array]) -> Array:
-    dtype = [(name, _COLUMN_DTYPES.get(name, values.dtype)) for name, values in columns.items()]
+    dtype = [(name, values.dtype) for name, values in columns.items()]
     records = np.empty(len(next(iter(columns.values()))), dtype)
     for name, values in columns.items():
         records[name] = values

@@ -1,23 +1,16 @@
-"""The data and config files that a model names, which `predict` must not overwrite.
+"""The data and config files that a model names, relative to its own file. No `-o` may overwrite them."""
 
-Paths are stored relative to the model file, so that they reveal little and survive moving the project.
-"""
-
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from nnexp.model.model import Model
+from nnexp.paths import decode_path, encode_path
 
 
 def record_source_files(model: Model, paths: Iterable[Path], model_path: Path) -> Model:
     """Return `model` with `paths` in its `origin`, for the file `model_path`."""
-    directory = model_path.resolve().parent
-    files = [
-        Path(os.path.relpath(path, directory) if path.drive == directory.drive else path).as_posix()
-        for path in map(Path.resolve, paths)
-    ]
+    files = [encode_path(path, model_path.resolve().parent) for path in paths]
     return replace(model, origin=model.origin | {"files": files})
 
 
@@ -26,5 +19,5 @@ def list_protected_paths(model: Model, model_path: Path, output: Path) -> list[P
     files = model.origin.get("files")
     if not isinstance(files, list):  # format 1 has only the name of the data set
         return [output] if output.stem == model.origin.get("dataset") else []
-    paths = [model_path.resolve().parent / str(file) for file in files]
+    paths = [decode_path(str(file), model_path.resolve().parent) for file in files]
     return [output if path.name == output.name and not path.exists() else path for path in paths]

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
@@ -12,7 +13,7 @@ import numpy as np
 
 from nnexp.errors import InputError
 from nnexp.network import Array
-from nnexp.store.files import FORMAT, CorruptFileError, check_format, list_names
+from nnexp.store.files import FORMAT, check_format, list_names
 from nnexp.store.records import BatchHeader
 
 _BATCH_NAME = re.compile(r"f[0-9]+-s[0-9]+-[0-9]+\.npz")
@@ -68,16 +69,16 @@ def read_cell(experiment_directory: Path, cell_id: str) -> tuple[list[Batch], li
     """Return a cell's valid batches in the order of their names, and its damaged files."""
     directory, batches, damaged_paths = get_cell_directory(experiment_directory, cell_id), [], []
     for name in filter(_BATCH_NAME.fullmatch, list_names(directory)):
-        try:
-            batches.append(_read_batch(experiment_directory, directory / name))
-        except CorruptFileError:
-            damaged_paths.append(directory / name)
-        except FileNotFoundError:  # another process has just renamed or deleted it
-            pass
+        with suppress(FileNotFoundError):  # another process has just renamed or deleted it
+            if batch := _read_batch(experiment_directory, directory / name):
+                batches.append(batch)
+            else:
+                damaged_paths.append(directory / name)
     return batches, damaged_paths
 
 
-def _read_batch(experiment_directory: Path, path: Path) -> Batch:
+def _read_batch(experiment_directory: Path, path: Path) -> Batch | None:
+    """Return None if the file is damaged."""
     content = io.BytesIO(path.read_bytes())
     try:
         with np.lib.npyio.NpzFile(content) as archive:
@@ -97,4 +98,4 @@ def _read_batch(experiment_directory: Path, path: Path) -> Batch:
         raise
     except BadZipFile, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError, zlib.error:
         pass
-    raise CorruptFileError(path)
+    return None

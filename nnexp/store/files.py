@@ -2,17 +2,21 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from nnexp.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 DIGEST_LENGTH = 20  # hexadecimal digits
 
-
-class CorruptFileError(Exception):
-    """A file that has a stored file's name but cannot be read as one."""
+# Batches, invocations and objects, intact or quarantined, and temporary files.
+STORED_FILE_NAME = re.compile(
+    r"(f[0-9]+-s[0-9]+-[0-9]+|[0-9]{20,}-[0-9a-f]{8}|[0-9a-f]{20}(\.cells)?)"
+    r"\.(npz|json|copy|gz|yaml|py|table|damaged|copy-damaged)|\.[0-9a-f]{16}\.tmp"
+)
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes], mode: int | None = None) -> None:
@@ -28,6 +32,12 @@ def write_atomically(path: Path, chunks: Iterable[bytes], mode: int | None = Non
     except BaseException:
         temporary_path.unlink(missing_ok=True)
         raise
+
+
+def quarantine_file(path: Path) -> None:
+    """Rename the damaged file at `path`, so that readers no longer report it."""
+    with suppress(FileNotFoundError):
+        path.replace(path.with_suffix(".copy-damaged" if path.suffix == ".copy" else ".damaged"))
 
 
 def check_format(path: Path, format_version: int) -> None:

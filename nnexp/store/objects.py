@@ -1,4 +1,4 @@
-"""Files that are named by the hash of their content, so that repeated calls store each only once.
+"""Files that are named by the hash of their content, so that repeated invocations store each only once.
 
 They are cell lists, config texts and plugin sources. The name is also the checksum.
 """
@@ -43,10 +43,14 @@ def find_damaged_objects(experiment_directory: Path) -> list[Path]:
     return [directory / name for name in names if hash_file(directory / name) != name[:DIGEST_LENGTH]]
 
 
-def write_cell_list(experiment_directory: Path, cells: Iterable[CellInfo]) -> str:
-    """Store a line `ID<tab>JSON` for each of `cells`, and return the object's name."""
+def encode_cell_list(cells: Iterable[CellInfo]) -> bytes:
+    """Return a compressed line `ID<tab>JSON` for each of `cells`."""
     text = "".join(f"{cell.id}\t{json.dumps(cell.to_json())}\n" for cell in cells)
-    return write_object(experiment_directory, gzip.compress(text.encode(), mtime=0), ".cells.gz")
+    return gzip.compress(text.encode(), mtime=0)
+
+
+def write_cell_list(experiment_directory: Path, cells: Iterable[CellInfo]) -> str:
+    return write_object(experiment_directory, encode_cell_list(cells), ".cells.gz")
 
 
 def iterate_cell_list(content: bytes, skipped_ids: Container[str] = ()) -> Iterator[CellInfo]:

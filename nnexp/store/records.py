@@ -1,15 +1,68 @@
-"""The records that describe cells and batches. Every stored key is explicit; see docs/formats.md."""
+"""The records that describe cells and batches. docs/formats.md lists their stored keys."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, ClassVar, Self
 
-from nnexp.network import Network
+from nnexp.limits import FIRST_EVALUATION_SEED
+from nnexp.network import Array, Network
 
 type Json = dict[str, Any]
 
+_NETWORK_KEYS = ("sizes", "activation", "output", "shortcuts")
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Stored as a JSON object with a key for each field that differs from its default."""
+
+    _keys: ClassVar[dict[str, str]] = {}  # by field, where the key is not the field's name
+    _parsers: ClassVar[dict[str, Callable[[Any], Any]]] = {}  # by field, where its type is not JSON's
+
+    def to_json(self) -> Json:
+        return {
+            self._keys.get(each.name, each.name): _encode_value(value)
+            for each in fields(self)
+            if (value := getattr(self, each.name))
+            != (each.default if each.default_factory is MISSING else each.default_factory())
+        }
+
+    @classmethod
+    def from_json(cls, record: Json) -> Self:
+        """Unknown keys are ignored. Raises TypeError if a required one is missing."""
+        keys = {each.name: cls._keys.get(each.name, each.name) for each in fields(cls)}
+        values = {name: record[key] for name, key in keys.items() if key in record}
+        return cls(
+            **values | {name: cls._parsers[name](values[name]) for name in values.keys() & cls._parsers}
+        )
+
+    @classmethod
+    def from_json_list(cls, records: list[Json]) -> tuple[Self, ...]:
+        return tuple(map(cls.from_json, records))
+
+
+def _encode_value(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_encode_value, value))
+    return value.to_json() if isinstance(value, Record) else value
+
 
 @dataclass(frozen=True)
-class DataInfo:
+class PlannedSeeds:
+    count: int  # from seed 0, for every cell
+    evaluation_count: int = 0  # from `FIRST_EVALUATION_SEED`, for the selected trials
+
+    def contains(self, seeds: Array) -> Array:
+        is_evaluation = seeds >= FIRST_EVALUATION_SEED
+        return (seeds < self.count) | (
+            is_evaluation & (seeds < FIRST_EVALUATION_SEED + self.evaluation_count)
+        )
+
+
+@dataclass(frozen=True)
+class DataInfo(Record):
+    _keys: ClassVar = {"digest": "hash"}
+
     name: str
     source: Json  # the data set as the config spells it
     digest: str  # of the columns, the split and the scaling
@@ -17,30 +70,12 @@ class DataInfo:
     regression: bool
     folds: int | None
 
-    def to_json(self) -> Json:
-        return {
-            "name": self.name,
-            "source": self.source,
-            "hash": self.digest,
-            "generated": self.generated,
-            "regression": self.regression,
-            "folds": self.folds,
-        }
-
-    @staticmethod
-    def from_json(record: Json) -> DataInfo:
-        return DataInfo(
-            name=record["name"],
-            source=record["source"],
-            digest=record["hash"],
-            generated=record["generated"],
-            regression=record["regression"],
-            folds=record["folds"],
-        )
-
 
 @dataclass(frozen=True)
-class CellInfo:
+class CellInfo(Record):
+    _keys: ClassVar = {"non_default_names": "chosen", "version_parts": "code"}
+    _parsers: ClassVar = {"data": DataInfo.from_json, "searched": tuple, "protocol_deviations": tuple}
+
     id: str
     method: str
     version: str
@@ -55,49 +90,28 @@ class CellInfo:
     searched: tuple[str, ...] = ()  # the settings that were drawn
     protocol: Json = field(default_factory=dict)  # the settings that all methods share under `trials`
     protocol_deviations: tuple[str, ...] = ()  # those that this method cannot follow
+    version_parts: dict[str, str] = field(default_factory=dict)  # `code_versions`, with plugin components
 
-    def to_json(self) -> Json:
-        optional = {
-            "label": self.label,
-            "published": self.published,
-            "added_settings": self.added_settings,
-            "trial": self.trial,
-            "searched": list(self.searched),
-            "protocol": self.protocol,
-            "protocol_deviations": list(self.protocol_deviations),
-        }
-        return {
-            "id": self.id,
-            "method": self.method,
-            "version": self.version,
-            "settings": self.settings,
-            "chosen": self.non_default_names,
-            "layers": self.layers,
-            "data": self.data.to_json(),
-        } | {key: value for key, value in optional.items() if value not in (None, [], {})}
+    @property
+    def code_versions(self) -> dict[str, str]:
+        """The version of its method by name, and of each plugin component by `setting:name`."""
+        return self.version_parts or {self.method: self.version}
 
-    @staticmethod
-    def from_json(record: Json) -> CellInfo:
-        return CellInfo(
-            id=record["id"],
-            method=record["method"],
-            version=record["version"],
-            settings=record["settings"],
-            non_default_names=record["chosen"],
-            layers=record["layers"],
-            data=DataInfo.from_json(record["data"]),
-            label=record.get("label"),
-            published=record.get("published", {}),
-            added_settings=record.get("added_settings", {}),
-            trial=record.get("trial"),
-            searched=tuple(record.get("searched", ())),
-            protocol=record.get("protocol", {}),
-            protocol_deviations=tuple(record.get("protocol_deviations", ())),
-        )
+    @property
+    def code_key(self) -> str:
+        return f"{self.method} {self.version}"
 
 
 @dataclass(frozen=True)
-class BatchHeader:
+class BatchHeader(Record):
+    _keys: ClassVar = {"array_names": "arrays"}
+    _parsers: ClassVar = {
+        "cell": CellInfo.from_json,
+        "seeds": lambda bounds: range(*bounds),
+        "network": lambda record: Network(**record | {"sizes": tuple(record["sizes"])}),
+        "array_names": tuple,
+    }
+
     cell: CellInfo
     fold: int
     seeds: range
@@ -108,54 +122,16 @@ class BatchHeader:
     validation_row_count: int
     test_row_count: int
     array_names: tuple[str, ...]
-    cpu_seconds: float | None  # None in format 1
     versions: dict[str, str]  # of nnexp, Python and the libraries
     machine: dict[str, str]
+    cpu_seconds: float | None = None  # None in format 1
 
     def to_json(self) -> Json:
-        return {
-            "cell": self.cell.to_json(),
-            "fold": self.fold,
-            "seeds": [self.seeds.start, self.seeds.stop],
-            "network": {
-                "sizes": list(self.network.sizes),
-                "activation": self.network.activation,
-                "output": self.network.output,
-                "shortcuts": self.network.shortcuts,
-            },
-            "encoding": self.encoding,
-            "baseline": self.baseline,
-            "rows": {
-                "train": self.train_row_count,
-                "validation": self.validation_row_count,
-                "test": self.test_row_count,
-            },
-            "arrays": list(self.array_names),
-            "cpu_seconds": self.cpu_seconds,
-            "versions": self.versions,
-            "machine": self.machine,
-        }
+        record = super().to_json()
+        rows = {part: record.pop(f"{part}_row_count") for part in ("train", "validation", "test")}
+        network = {key: _encode_value(getattr(self.network, key)) for key in _NETWORK_KEYS}
+        return record | {"seeds": [self.seeds.start, self.seeds.stop], "network": network, "rows": rows}
 
-    @staticmethod
-    def from_json(record: Json) -> BatchHeader:
-        network, row_counts = record["network"], record["rows"]
-        return BatchHeader(
-            cell=CellInfo.from_json(record["cell"]),
-            fold=record["fold"],
-            seeds=range(*record["seeds"]),
-            network=Network(
-                tuple(network["sizes"]),
-                network["activation"],
-                network["output"],
-                network.get("shortcuts", False),
-            ),
-            encoding=record["encoding"],
-            baseline=record["baseline"],
-            train_row_count=row_counts["train"],
-            validation_row_count=row_counts["validation"],
-            test_row_count=row_counts["test"],
-            array_names=tuple(record["arrays"]),
-            cpu_seconds=record.get("cpu_seconds"),
-            versions=record["versions"],
-            machine=record["machine"],
-        )
+    @classmethod
+    def from_json(cls, record: Json) -> Self:
+        return super().from_json(record | {f"{part}_row_count": n for part, n in record["rows"].items()})

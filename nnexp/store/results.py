@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nnexp.errors import InputError, Notify, format_count, format_list, format_suggestion
+from nnexp.paths import decode_path
 from nnexp.store.batches import has_stored_files, list_cell_ids, read_cell
-from nnexp.store.call_log import CALL_DIRECTORY
 from nnexp.store.files import list_names
-from nnexp.store.history import CellEntry, History
-from nnexp.store.objects import OBJECT_DIRECTORY, find_damaged_objects
+from nnexp.store.history import CellEntry, History, get_experiment_name
+from nnexp.store.invocation_log import LOG_DIRECTORY
+from nnexp.store.invocations import PATH_OPTIONS
+from nnexp.store.objects import find_damaged_objects
 from nnexp.store.records import Json
 from nnexp.store.selection import Selection
 from nnexp.store.stored_cell import StoredCell, merge_batches, sort_cells
-
-STORE_DIRECTORIES = ("runs", CALL_DIRECTORY, OBJECT_DIRECTORY)
 
 
 @dataclass(frozen=True)
@@ -35,45 +35,45 @@ class Results:
     @property
     def commands(self) -> list[str]:
         """The distinct commands, oldest first."""
-        return list(dict.fromkeys(call.command for call in self.history.log.calls if call.command))
+        return list(dict.fromkeys(invocation.command for invocation in self.history.invocations))
 
     @property
     def configs(self) -> list[str]:
         """The distinct texts of the configs, newest first."""
-        return self.history.read_config_texts()
+        return self.history.read_texts(
+            p.config for each in self.history.invocations[::-1] for p in each.plans
+        )
 
     @property
     def plugins(self) -> list[str]:
-        """The source texts of the plugins that define the methods of `cells`. They are never executed."""
-        return self.history.read_plugin_texts({(cell.info.method, cell.info.version) for cell in self.cells})
+        """The newest source texts of the plugins that `cells` use. They are never executed."""
+        sources = {key: names for i in self.history.invocations for key, names in i.plugin_sources.items()}
+        return self.history.read_texts(n for cell in self.cells for n in sources.get(cell.info.code_key, ()))
 
     @property
     def input_paths(self) -> list[Path]:
         return self.history.list_input_paths()
 
     def load_data_spec(self, cell: StoredCell) -> Json | None:
-        """Return the options of the data file of `cell` with absolute paths, or None if it has no file."""
+        """Return the options of the data file of `cell` with usable paths, or None if it has no file."""
         source = cell.info.data.source
         if "path" not in source:
             return None
-        for reading in reversed(self.history.state.readings):
-            if reading.digest == cell.info.data.digest and reading.files:
-                locations = [file.get_locations(self.directory) for file in reading.files]
-                paths = [
-                    str(next(filter(Path.is_file, candidates), candidates[0])) for candidates in locations
-                ]
-                return reading.source | dict(zip(("path", "test"), paths, strict=False))
+        for snapshot in reversed(self.history.state.snapshots):
+            paths = [decode_path(file.path, self.directory) for file in snapshot.files]
+            if snapshot.digest == cell.info.data.digest and paths and all(map(Path.is_file, paths)):
+                return snapshot.source | dict(zip(PATH_OPTIONS, map(str, paths), strict=False))
+        # The caller verifies the data's hash, so it is safe to try a file of the same name.
         existing_paths = {path.name: str(path) for path in self.input_paths}
         return source | {
-            key: existing_paths.get(Path(source[key]).name, source[key])
-            for key in ("path", "test")
-            if key in source
+            option: existing_paths.get(Path(source[option]).name, source[option])
+            for option in source.keys() & PATH_OPTIONS
         }
 
 
 def is_experiment(directory: Path) -> bool:
     return bool(list_cell_ids(directory)) or any(
-        name.endswith(".copy") for name in list_names(directory / CALL_DIRECTORY)
+        name.endswith(".copy") for name in list_names(directory / LOG_DIRECTORY)
     )
 
 
@@ -88,11 +88,16 @@ def find_experiments(directory: Path, names: Iterable[str] = ()) -> list[Path]:
         raise InputError(f"{directory} is not a directory. Give the one that `nnexp run --out` wrote to.")
     if not (paths := list_experiments(directory)):
         raise _build_empty_error(directory)
-    by_name = {path.resolve().name: path for path in paths}
+    known_names = list(map(get_experiment_name, paths))
     for name in names:
-        if name not in by_name:
-            raise InputError(f"{directory} has no experiment '{name}'. {format_suggestion(name, by_name)}")
-    return [by_name[name] for name in dict.fromkeys(names)] or paths
+        if name not in known_names:
+            raise InputError(
+                f"{directory} has no experiment '{name}'. {format_suggestion(name, known_names)}"
+            )
+    selected = [path for name in names for path in paths if get_experiment_name(path) == name] or paths
+    # A link to another selected experiment adds nothing.
+    by_target = {path.resolve(): path for path in sorted(selected, key=Path.is_symlink, reverse=True)}
+    return [path for path in dict.fromkeys(selected) if by_target[path.resolve()] == path]
 
 
 def _build_empty_error(directory: Path) -> InputError:
@@ -123,7 +128,7 @@ def read_results(directory: Path, selection: Selection, notify: Notify) -> list[
                 )
             entries = [entry for entry in entries if not entry.superseded]
         cells = read_cells(history, entries, notify, only_planned_seeds=selection.latest)
-        if count := sum(e.seed_count > 0 and not e.superseded and e.info.id not in cells for e in entries):
+        if count := sum(e.seeds.count > 0 and not e.superseded and e.info.id not in cells for e in entries):
             notify(f"{name}: {format_count(count, 'planned cell')} without any finished run.")
         if cells:
             planned_cells = (entry.info for entry in history.entries.values())
@@ -145,27 +150,20 @@ def read_cells(
         batches, damaged_paths = read_cell(history.directory, entry.info.id)
         for path in damaged_paths:
             notify(f"{path} is damaged and was skipped. Repeat its `nnexp run` command to replace it.")
-        if is_limited := only_planned_seeds and entry.seed_count > 0:
-            batches = [batch for batch in batches if batch.seeds.start < entry.seed_count]
-        if batches:
-            cell = merge_batches(name, entry.info, batches, entry.seed_count)
-            cell = replace(
-                cell, superseded=entry.superseded, is_latest=entry.info.id in history.latest_entries
-            )
-            cells[entry.info.id] = (
-                cell.filter_runs(cell.runs["seed"] < entry.seed_count) if is_limited else cell
-            )
+        if cell := merge_batches(name, entry.info, batches, entry.seeds, only_planned_seeds):
+            is_latest = entry.info.id in history.latest_entries
+            cells[entry.info.id] = replace(cell, superseded=entry.superseded, is_latest=is_latest)
     return cells
 
 
 def report_problems(history: History, notify: Notify) -> None:
-    """Report the damaged records of an experiment, and what its calls leave undecided."""
+    """Report the damaged records of an experiment, and what its invocations leave undecided."""
     for path in history.log.intact_copies:
         notify(f"{path} is damaged, so its copy was read. The next `nnexp run` here repairs it.")
     for path in (*history.log.damaged_paths, *find_damaged_objects(history.directory)):
         notify(f"{path} is damaged and was skipped. Repeat its `nnexp run` command to replace it.")
     if names := sorted(history.state.ambiguous_names):
         notify(
-            f"{history.name}: merged calls used different versions of {format_list(names)}, "
+            f"{history.name}: merged results used different versions of {format_list(names)}, "
             "and only their timestamps show which is newer. Repeat `nnexp run` to resolve this."
         )

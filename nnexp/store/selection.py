@@ -50,8 +50,8 @@ class Selection:
 
 def _get_properties(cell: CellInfo) -> dict[str, Any]:
     """Return the values that `--where` can test: data options, settings and the cell's names."""
-    data_options = {}
-    if not cell.data.source.keys() & {"bundled", "generated"}:
+    data_options = cell.data.source
+    if not data_options.keys() & {"bundled", "generated"}:
         from nnexp.data.spec import DataSpec  # imports pydantic
 
         defaults = {name: field.default for name, field in DataSpec.model_fields.items() if name != "name"}

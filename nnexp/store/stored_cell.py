@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.network import Array, Network
 from nnexp.store.batches import Batch
-from nnexp.store.records import BatchHeader, CellInfo
+from nnexp.store.records import BatchHeader, CellInfo, PlannedSeeds
 
 _SEED_BIT_COUNT = 40  # a run's sort key is its fold, followed by this many bits of its seed
 
@@ -27,9 +28,11 @@ class StoredCell:
     info: CellInfo
     runs: dict[str, Array]  # columns, in the order of fold and seed; only those that apply
     batches: list[Batch]
-    missing_run_count: int  # of those that its newest plan requests
+    missing_run_count: int  # of those that its newest plan requests, without evaluation runs
     superseded: bool = False
-    is_latest: bool = True  # whether the experiment's last call of `run` names it
+    is_latest: bool = True  # whether the experiment's last `run` names it
+    evaluation_seed_count: int = 0  # that its newest plan requests for a selected trial
+    missing_evaluation_run_count: int = 0  # 0 for a cell without any evaluation run
 
     def __len__(self) -> int:
         return len(self.runs["seed"])
@@ -100,12 +103,18 @@ def _compute_run_keys(runs: dict[str, Array]) -> Array:
     return runs["fold"].astype(np.int64) << _SEED_BIT_COUNT | runs["seed"]
 
 
-def merge_batches(experiment: str, info: CellInfo, batches: Iterable[Batch], seed_count: int) -> StoredCell:
-    """Concatenate the runs of `batches`. A column that a batch lacks is NaN for its runs.
+def merge_batches(
+    experiment: str, info: CellInfo, batches: Iterable[Batch], seeds: PlannedSeeds, only_planned_seeds: bool
+) -> StoredCell | None:
+    """Concatenate the runs of `batches`, or return None if there are none.
 
-    Of a run that is stored twice, the copy in the file whose name sorts first counts.
+    A column that a batch lacks is NaN for its runs. Of a run that is stored twice, the copy in the file whose
+    name sorts first counts.
     """
-    batches = sorted(batches, key=lambda batch: batch.path.name)
+    batches = [b for b in batches if not only_planned_seeds or seeds.contains(np.array(b.seeds.start))]
+    if not batches:
+        return None
+    batches.sort(key=lambda batch: batch.path.name)
     runs = {
         "fold": np.concatenate([np.full(len(batch.runs), batch.fold, np.int32) for batch in batches]),
         "seed": np.concatenate([np.arange(batch.seeds.start, batch.seeds.stop) for batch in batches]),
@@ -121,8 +130,19 @@ def merge_batches(experiment: str, info: CellInfo, batches: Iterable[Batch], see
     if len(batches) > 1:
         first_indices = np.unique(_compute_run_keys(runs), return_index=True)[1]
         runs = {name: values[first_indices] for name, values in runs.items()}
-    missing_run_count = seed_count * (info.data.folds or 1) - int((runs["seed"] < seed_count).sum())
-    return StoredCell(experiment, info, runs, batches, missing_run_count)
+    is_planned, fold_count = seeds.contains(runs["seed"]), info.data.folds or 1
+    evaluation_run_count = int((is_planned & (runs["seed"] >= FIRST_EVALUATION_SEED)).sum())
+    planned_evaluation_run_count = seeds.evaluation_count * fold_count if evaluation_run_count else 0
+    cell = StoredCell(
+        experiment,
+        info,
+        runs,
+        batches,
+        missing_run_count=seeds.count * fold_count - int((runs["seed"] < seeds.count).sum()),
+        evaluation_seed_count=seeds.evaluation_count,
+        missing_evaluation_run_count=planned_evaluation_run_count - evaluation_run_count,
+    )
+    return cell.filter_runs(is_planned) if only_planned_seeds else cell
 
 
 def sort_cells(

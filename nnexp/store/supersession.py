@@ -1,152 +1,83 @@
-"""Decides which data sets, method versions and defaults are current. docs/formats.md states the rules."""
+"""A cell is current while its code and its data files have the versions that `run` last found."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache, cached_property
+from pathlib import Path
 
-from nnexp.store.call_log import CallLog
-from nnexp.store.calls import Call, DataReading, FileVersion
+from nnexp.paths import decode_path
 from nnexp.store.files import hash_file
+from nnexp.store.invocations import FILE_PREFIX, DatasetSnapshot, FileVersion, Invocation
 from nnexp.store.records import CellInfo
 
 
 class CurrentState:
-    """The file contents, data sets and method versions that the newest calls in `log` found."""
+    def __init__(self, directory: Path, invocations: list[Invocation], is_log_damaged: bool) -> None:
+        self._directory, self._is_log_damaged = directory, is_log_damaged
+        # For each name, the versions that no invocation replaced, with the index of the last that found each.
+        self.candidates: dict[str, dict[str, int]] = defaultdict(dict)
+        snapshots: dict[str, list[DatasetSnapshot]] = {}
+        for index, invocation in enumerate(invocations):
+            for name, versions in invocation.versions.items():
+                replaced = (
+                    self.candidates if invocation.replaced_versions is None else invocation.replaced_versions
+                )
+                kept = {
+                    old: i for old, i in self.candidates[name].items() if old not in replaced.get(name, ())
+                }
+                self.candidates[name] = kept | dict.fromkeys(versions, index)
+            for snapshot in invocation.snapshots:
+                snapshots[snapshot.key] = snapshots[snapshot.source_key] = []
+            for snapshot in invocation.snapshots:
+                snapshots[snapshot.key].append(snapshot)
+        self.ambiguous_names: list[str] = []  # on which merged invocations disagree
+        self._versions = {name: self._select_versions(name, found) for name, found in self.candidates.items()}
+        recorded = [snapshot for invocation in invocations for snapshot in invocation.snapshots]
+        digests_with_files = {snapshot.digest for snapshot in recorded if snapshot.files}
+        self.snapshots = [
+            snapshot
+            for group in snapshots.values()
+            for snapshot in group
+            if all(file.digest in self._versions[FILE_PREFIX + file.path] for file in snapshot.files)
+            and (snapshot.files or "path" not in snapshot.source or snapshot.digest not in digests_with_files)
+        ]
+        self.files: set[FileVersion] = {file for snapshot in self.snapshots for file in snapshot.files}
+        self._digests = {snapshot.digest for snapshot in self.snapshots}
 
-    def __init__(self, log: CallLog) -> None:
-        self._log = log
-        self.ambiguous_names: set[str] = set()  # files and methods on which unordered calls disagree
-        self.files = self._find_current_files()
-        self.method_versions = self._find_method_versions()
-        self.readings = self._find_current_readings()
-
-    @cached_property
-    def _superseded_digests(self) -> set[str | None]:
-        calls = self._log.calls
-        known_digests = {reading.digest for call in calls for reading in call.readings}
-        return known_digests - {reading.digest for reading in self.readings}
+    def _select_versions(self, name: str, candidates: dict[str, int]) -> set[str]:
+        """The file on disk is consulted only where the log cannot decide."""
+        indices = set(candidates.values())
+        if name.startswith(FILE_PREFIX) and indices and (len(indices) > 1 or self._is_log_damaged):
+            digest = hash_file(decode_path(name.removeprefix(FILE_PREFIX), self._directory))
+            if digest and (digest in candidates or self._is_log_damaged):
+                return {digest}
+        if len(indices) > 1:
+            if ":" not in name and all(map(str.isdecimal, candidates)):  # a built-in's version only rises
+                return {max(candidates, key=int)}
+            self.ambiguous_names.append(name.removeprefix(FILE_PREFIX).rpartition("/")[2])
+        return {version for version, index in candidates.items() if index == max(indices)}
 
     def is_superseded(self, cell: CellInfo) -> bool:
-        return (
-            cell.data.digest in self._superseded_digests
-            or self.method_versions.get(cell.method, cell.version) != cell.version
+        return cell.data.digest not in self._digests or any(
+            version not in self._versions.get(name, {version}) for name, version in cell.code_versions.items()
         )
-
-    def _find_method_versions(self) -> dict[str, str]:
-        versions: dict[str, dict[Call, str]] = defaultdict(dict)
-        for call in self._log.calls:
-            for method, version in call.method_versions.items():
-                versions[method][call] = version
-        current_versions = {}
-        for method, by_call in versions.items():
-            newest_versions = [by_call[call] for call in self._log.find_concurrent_calls(by_call)]
-            current_versions[method] = newest_versions[0]
-            if len(set(newest_versions)) > 1:
-                if all(map(str.isdecimal, newest_versions)):  # the version of a built-in method only rises
-                    current_versions[method] = max(newest_versions, key=int)
-                else:
-                    self.ambiguous_names.add(method)
-        return current_versions
-
-    def _find_newest_files(self) -> dict[FileVersion, int]:
-        """Return each file version that no later call replaced, with the index of its call."""
-        versions: dict[str, dict[Call, list[FileVersion]]] = defaultdict(dict)
-        for call in self._log.calls:
-            for path in call.moved_paths:
-                versions[path][call] = []
-            for reading in call.readings:
-                for file in reading.files:
-                    versions[file.path].setdefault(call, []).append(file)
-        indices = {call: index for index, call in enumerate(self._log.calls)}
-        return {
-            file: indices[call]
-            for by_call in versions.values()
-            for call in reversed(self._log.find_concurrent_calls(by_call))
-            for file in by_call[call]
-        }
-
-    def _find_current_files(self) -> list[FileVersion]:
-        """The file on disk is consulted only where the log cannot decide."""
-        call_indices = self._find_newest_files()
-        aliases: dict[str | None, set[FileVersion]] = defaultdict(set)
-        for file in call_indices:
-            aliases[file.path].add(file)
-            aliases[file.absolute_path or file.path].add(file)
-        last_unreadable_index = max(
-            (index for index, call in enumerate(self._log.calls) if call.is_unreadable), default=-1
-        )
-
-        @cache
-        def read_digests(file: FileVersion) -> set[str | None]:
-            return set(map(hash_file, set(file.get_locations(self._log.directory)))) - {None}
-
-        def is_current(file: FileVersion) -> bool:
-            index = call_indices[file]
-            conflicts = [
-                other
-                for other in aliases[file.path] | aliases[file.absolute_path]
-                if other.digest != file.digest and call_indices[other] != index
-            ]
-            if index < last_unreadable_index and read_digests(file):
-                return file.digest in read_digests(file)
-            if not conflicts:
-                return True
-            if confirmed := [other for other in (file, *conflicts) if other.digest in read_digests(other)]:
-                return file in confirmed
-            self.ambiguous_names.add(file.path.rpartition("/")[2])
-            return all(call_indices[other] < index for other in conflicts)
-
-        return list(filter(is_current, call_indices))
-
-    def _find_current_readings(self) -> list[DataReading]:
-        by_input: dict[str, list[DataReading]] = {}
-        by_source: dict[str, tuple[Call, list[DataReading]]] = {}
-        digests_with_files = set()
-        for call in self._log.calls:
-            call_inputs = defaultdict(list)
-            for reading in call.readings:
-                if reading.source_key not in by_source or by_source[reading.source_key][0] is not call:
-                    by_source[reading.source_key] = call, []
-                by_source[reading.source_key][1].append(reading)
-                if reading.files:
-                    call_inputs[reading.input_key].append(reading)
-                    digests_with_files.add(reading.digest)
-            by_input |= call_inputs
-        contents = {(file.path, file.digest) for file in self.files}
-        return [
-            reading
-            for readings in by_input.values()
-            for reading in readings
-            if all((file.path, file.digest) in contents for file in reading.files)
-            and not _is_contradicted(reading, *by_source[reading.source_key])
-        ] + [
-            reading
-            for call, readings in by_source.values()
-            for reading in readings
-            if not reading.files and (call.is_unreadable or reading.digest not in digests_with_files)
-        ]
-
-
-def _is_contradicted(reading: DataReading, last_call: Call, last_readings: list[DataReading]) -> bool:
-    """Whether a later, unreadable call left batches of other data under the same source."""
-    return last_call.is_unreadable and all(other.digest != reading.digest for other in last_readings)
 
 
 def find_replaced_cells(cells: Iterable[tuple[CellInfo, int]]) -> list[tuple[CellInfo, CellInfo]]:
     """Return (older, newer) for each pair of `cells` that stand for the same request under two IDs.
 
-    That happens when a default changes, or when a release changes the numbers of only some cells of a method.
-    `cells` holds each cell with the index of the last call that planned it.
+    That happens when a default changes, or when a release changes how it derives an ID.
+    `cells` holds each cell with the index of the last invocation that planned it.
     """
     by_request = defaultdict(list)
-    for cell, call_index in cells:
-        chosen_values = {name: cell.settings[name] for name in cell.non_default_names}
-        for values in ([chosen_values, cell.protocol], [cell.settings]):
-            request = json.dumps([cell.method, cell.version, cell.data.digest, *values], sort_keys=True)
-            by_request[request].append((cell, call_index))
+    for cell, index in cells:
+        non_default_values = {name: cell.settings[name] for name in cell.non_default_names}
+        for values in ([non_default_values, cell.protocol], [cell.settings]):
+            by_request[json.dumps([cell.code_key, cell.data.digest, *values], sort_keys=True)].append(
+                (cell, index)
+            )
     pairs = []
     for group in by_request.values():
         newest_cell, newest_index = max(group, key=lambda entry: entry[1])
-        pairs += [(cell, newest_cell) for cell, call_index in group if call_index < newest_index]
+        pairs += [(cell, newest_cell) for cell, index in group if index < newest_index]
     return pairs

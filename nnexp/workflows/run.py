@@ -1,18 +1,16 @@
 """The steps of `run`, shared by the command line and the Python interface."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from nnexp.config.cells import Experiment
 from nnexp.config.documents import Config
 from nnexp.config.experiments import read_experiments
 from nnexp.config.sweeps import Overrides
-from nnexp.errors import ErrorCollector, InputError, Notify
+from nnexp.errors import ErrorCollector, Notify
 from nnexp.execution.runner import ExperimentRunner, RunOptions
 from nnexp.plugins import registry
-from nnexp.reporting.tables.render import save_tables
+from nnexp.reporting.tables.render import View, render_results
 from nnexp.store.results import Results
-from nnexp.store.saved_tables import SAVED_TABLE_FORMATS, remove_stale_tables
+from nnexp.store.saved_tables import SAVED_TABLE_FORMATS, remove_stale_tables, save_table
 
 MAX_JOB_COUNT = 9999
 
@@ -29,7 +27,6 @@ def plan_runs(
         errors.append("give at least one config.")
     _check_options(options, errors)
     experiments = read_experiments(configs, overrides, registry.load_registry(options.plugin_paths), errors)
-    _reject_data_overwrite(experiments, options.output_directory)
     if not options.quiet:
         datasets = dict.fromkeys(cell.dataset for experiment in experiments for cell in experiment.cells)
         warnings = [
@@ -54,22 +51,6 @@ def _check_options(options: RunOptions, errors: ErrorCollector) -> None:
         errors.append(f"--out {directory}: {file} is a file. Give a directory.")
 
 
-def _reject_data_overwrite(experiments: Sequence[Experiment], output_directory: Path) -> None:
-    """Raise InputError if a data file is one of the tables that `run` saves and removes."""
-    table_paths = {
-        (output_directory / experiment.name).resolve() / name
-        for experiment in experiments
-        for name in SAVED_TABLE_FORMATS
-    }
-    for dataset in dict.fromkeys(cell.dataset for experiment in experiments for cell in experiment.cells):
-        for path in (dataset.spec.path, dataset.spec.test) if dataset.spec else ():
-            if path and Path(path).resolve() in table_paths:
-                raise InputError(
-                    f"--out {output_directory}: the saved table would overwrite the data file {path}. "
-                    "Choose another directory."
-                )
-
-
 def _is_integer(value: object) -> bool:
     return hasattr(value, "__index__") and not isinstance(value, bool)
 
@@ -81,15 +62,19 @@ def execute_runs(runner: ExperimentRunner, command: str) -> list[Results]:
     """
     runner.record_plans(command)
     for history in runner.histories.values():
-        remove_stale_tables(history)
+        remove_stale_tables(history, runner.notify)
     runner.compute_missing_runs()
     all_results = runner.get_results()
-    save_tables(
-        [
-            results
-            for results, experiment in zip(all_results, runner.experiments, strict=True)
-            if not (experiment.has_overrides or experiment.has_seed_override)
-            and sum(map(len, results.cells)) == experiment.run_count
-        ]
-    )
+    for results, experiment in zip(all_results, runner.experiments, strict=True):
+        is_complete = len(results.cells) == len(experiment.cells) and not any(
+            cell.missing_run_count or cell.missing_evaluation_run_count for cell in results.cells
+        )
+        if is_complete and not (experiment.has_overrides or experiment.has_seed_override):
+            _save_tables(results, runner.notify)
     return all_results
+
+
+def _save_tables(results: Results, notify: Notify) -> None:
+    for name, output_format in SAVED_TABLE_FORMATS.items():
+        content = "".join(render_results([results], View(), output_format)).encode(errors="replace")
+        save_table(results.directory / name, content, [cell.info.id for cell in results.cells], notify)
