@@ -1,9 +1,10 @@
-"""Update rules beside JAX, and one `adam` run beside scikit-learn. Each row checks for equal work."""
+"""Update rules and activations beside JAX, and an `adam` run beside scikit-learn, on equal work."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from timing import BenchmarkResult, format_seconds, pin_to_one_core, time_interleaved
 from training import RUN_COUNT, SHAPES
 
+from nnexp.activations import Activation
 from nnexp.config.defaults import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Problem, Rows
@@ -22,6 +24,11 @@ from nnexp.trainers.optimizers.update_rule import UpdateRule
 
 PATIENCE = 20
 BRIEF_EPOCH_COUNT = 15
+
+# A data set, the hidden layers and an epoch count. No kernel was tuned on these.
+UNTUNED_SHAPES = (("parity3", [5], 1000), ("iris", [4], 100), ("wine", [7, 4], 50))
+
+type Shape = tuple[str, list[int], int]
 
 
 class Lion(UpdateRule):
@@ -38,63 +45,124 @@ class Lion(UpdateRule):
         return -self.learning_rate * np.sign(0.9 * momentum + 0.1 * gradient)
 
 
+class Mish(Activation):
+    """Mish (Misra, 2019), as a plugin would define it."""
+
+    name = "mish"
+
+    def compute_output(self, net: Array) -> Array:
+        return net * np.tanh(np.logaddexp(0, net))
+
+    def compute_derivative(self, net: Array) -> Array:
+        gate = np.tanh(np.logaddexp(0, net))
+        return gate + net * (1 - gate**2) / (1 + np.exp(-net))
+
+
+BACKPROP = Backprop(learning_rate=0.1, momentum=0.5)
+# The label, the method, its kind of batches, and the target ratio.
+RULES = {
+    "bp": ("`bp`", BACKPROP, "full", 3),
+    "adam": ("`adam`", Adam(), "full", 3),
+    "rprop": ("`rprop`", Rprop(), "full", 3),
+    "online": ("Online `bp`", BACKPROP, "online", 3),
+    "minibatch": ("Mini-batch `adam`", Adam(), "mini", 3),
+    "plugin": ("Lion as a plugin", Lion(), "full", 2),
+}
+
+
 def measure_adam(directory: Path) -> Iterator[BenchmarkResult]:
-    return _compare_on_all_shapes("`adam`", Adam(), "full")
+    return _compare_on_shapes(*RULES["adam"], SHAPES, (False, True))
 
 
 def measure_rprop(directory: Path) -> Iterator[BenchmarkResult]:
-    return _compare_on_all_shapes("`rprop`", Rprop(), "full")
+    return _compare_on_shapes(*RULES["rprop"], SHAPES, (False, True))
 
 
 def measure_online(directory: Path) -> Iterator[BenchmarkResult]:
-    return _compare_on_all_shapes("Online `bp`", Backprop(learning_rate=0.1, momentum=0.5), "online")
+    return _compare_on_shapes(*RULES["online"], SHAPES, (False, True))
 
 
 def measure_minibatch(directory: Path) -> Iterator[BenchmarkResult]:
-    return _compare_on_all_shapes("Mini-batch `adam`", Adam(), "mini")
+    return _compare_on_shapes(*RULES["minibatch"], SHAPES, (False, True))
 
 
 def measure_plugin(directory: Path) -> Iterator[BenchmarkResult]:
-    return _compare_on_all_shapes("Lion as a plugin", Lion(), "full", stops_early=(False,), target=2)
+    return _compare_on_shapes(*RULES["plugin"], SHAPES)
 
 
-def _compare_on_all_shapes(
+def measure_untuned(directory: Path) -> Iterator[BenchmarkResult]:
+    for rule in RULES.values():
+        yield from _compare_on_shapes(*rule, UNTUNED_SHAPES)
+
+
+def measure_activations(directory: Path) -> Iterator[BenchmarkResult]:
+    for name in ("gelu", "silu", "softsign", "sine"):
+        yield from _compare_on_shapes(f"`adam`, `{name}`", Adam(activation=name), "full", 3, UNTUNED_SHAPES)
+    method = Adam(activation="mish").bind_components({"activation": Mish()})
+    yield from _compare_on_shapes("`adam`, Mish as a plugin", method, "full", 2, UNTUNED_SHAPES)
+
+
+def measure_schedule(directory: Path) -> Iterator[BenchmarkResult]:
+    with pin_to_one_core():
+        for (label, method, batch_kind, _), shape in product(
+            (RULES["adam"], RULES["plugin"]), UNTUNED_SHAPES
+        ):
+            constant, problem, description = _prepare_cell(method, batch_kind, shape, False)
+            scheduled = constant.model_copy(update={"schedule": "cosine", "warmup_epochs": 10})
+            fits = [partial(each.fit_seeds, problem, range(RUN_COUNT)) for each in (scheduled, constant)]
+            seconds, constant_seconds = time_interleaved(*fits, round_count=15)
+            yield BenchmarkResult(
+                f"{label}, cosine schedule, {description}",
+                format_seconds(seconds),
+                f"constant {format_seconds(constant_seconds)}",
+                seconds / constant_seconds,
+                1.05,
+                at_most=True,
+            )
+
+
+def _compare_on_shapes(
     label: str,
     method: UpdateRule,
-    mode: str,
-    stops_early: tuple[bool, ...] = (False, True),
-    target: float = 3,
+    batch_kind: str,
+    target: float,
+    shapes: Sequence[Shape],
+    stops_early: tuple[bool, ...] = (False,),
 ) -> Iterator[BenchmarkResult]:
     with pin_to_one_core():
-        for has_validation in stops_early:
-            for name, hidden, epoch_count in SHAPES:
-                problem = load_named(name).build_split(0, 0.0).problem
-                problem = replace(problem, has_test_rows=False)  # the peer keeps no weight snapshots either
-                row_count = len(problem.train)
-                if has_validation:
-                    problem = replace(problem, validation=_make_validation_rows(problem.train))
-                settings = {
-                    "hidden": hidden,
-                    "batch_size": {
-                        "full": 0,
-                        "online": 1,
-                        "mini": 32 if row_count > 64 else max(2, row_count // 4),
-                    }[mode],
-                    "max_epochs": epoch_count // (1 if mode == "full" else 4),
-                    "target_error": 0.0,
-                    "patience": PATIENCE,
-                }
-                cell = method.model_copy(update=settings)
-                our_seconds, peer = _time_beside_jax(cell, problem)
-                sizes = "-".join(map(str, cell.network(problem.shape).sizes))
-                work = f"{label}{', early stopping' * has_validation}, {name} {sizes}"
-                yield BenchmarkResult(
-                    work,
-                    format_seconds(our_seconds),
-                    f"JAX {format_seconds(peer)}",
-                    peer / our_seconds,
-                    target,
-                )
+        for has_validation, shape in product(stops_early, shapes):
+            sized_method, problem, description = _prepare_cell(method, batch_kind, shape, has_validation)
+            our_seconds, peer_seconds = _time_beside_jax(sized_method, problem)
+            yield BenchmarkResult(
+                f"{label}, {description}",
+                format_seconds(our_seconds),
+                f"JAX {format_seconds(peer_seconds)}",
+                peer_seconds / our_seconds,
+                target,
+            )
+
+
+def _prepare_cell(
+    method: UpdateRule, batch_kind: str, shape: Shape, has_validation: bool
+) -> tuple[UpdateRule, Problem, str]:
+    """Return `method` with the settings for `shape`, its problem, and a description of that."""
+    name, hidden, epoch_count = shape
+    problem = load_named(name).build_split(0, 0.0).problem
+    validation = _make_validation_rows(problem.train) if has_validation else None
+    problem = replace(
+        problem, validation=validation, has_test_rows=False
+    )  # the peer keeps no snapshots either
+    mini_batch_size = 32 if len(problem.train) > 64 else max(2, len(problem.train) // 4)
+    settings = {
+        "hidden": hidden,
+        "batch_size": {"full": 0, "online": 1, "mini": mini_batch_size}[batch_kind],
+        "max_epochs": epoch_count if batch_kind == "full" else epoch_count // 4,
+        "target_error": 0.0,
+        "patience": PATIENCE,
+    }
+    method = method.model_copy(update=settings)
+    description = f"{name} {'-'.join(map(str, method.network(problem.shape).sizes))}"
+    return method, problem, f"early stopping, {description}" if has_validation else description
 
 
 def _make_validation_rows(train: Rows) -> Rows:
@@ -123,7 +191,9 @@ def _time_beside_jax(method: UpdateRule, problem: Problem) -> tuple[float, float
     for epoch, order in enumerate(orders):
         shuffle_runs(order, np.array(seeds), epoch)
     monitor = method.create_monitor(problem, seeds)
-    trainer = build_trainer(method.name, problem, method.batch_size, monitor.records.plateau_loss)
+    trainer = build_trainer(
+        method.name, method.activation, problem, method.batch_size, monitor.records.plateau_loss
+    )
     train_peer = partial(trainer, split_layers(monitor.parameters, network.sizes), jax.numpy.array(orders))
 
     # Rounding errors grow in long runs, so single runs are compared after few epochs, and totals after all.
@@ -140,7 +210,7 @@ def _time_beside_jax(method: UpdateRule, problem: Problem) -> tuple[float, float
     our_seconds, peer = time_interleaved(
         lambda: method.fit_seeds(problem, seeds),
         lambda: jax.block_until_ready(train_peer(method.max_epochs, PATIENCE)),
-        round_count=3,
+        round_count=5,
     )
     return our_seconds / epoch_count, peer / epoch_count
 

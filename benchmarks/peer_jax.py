@@ -24,14 +24,17 @@ def split_layers(weights: np.ndarray, sizes: tuple[int, ...]) -> list[tuple[Any,
     return layers
 
 
-def predict_outputs(layers: Any, inputs: Any) -> Any:
-    for matrix, bias in layers:
-        inputs = jax.nn.sigmoid(matrix @ inputs + bias)
-    return inputs
+def predict_outputs(layers: Any, inputs: Any, activation: Callable[[Any], Any] = jax.nn.sigmoid) -> Any:
+    for matrix, bias in layers[:-1]:
+        inputs = activation(matrix @ inputs + bias)
+    matrix, bias = layers[-1]
+    return jax.nn.sigmoid(matrix @ inputs + bias)
 
 
-def compute_error(layers: Any, inputs: Any, targets: Any) -> Any:
-    return 0.5 * jnp.sum((predict_outputs(layers, inputs) - targets) ** 2)
+def compute_error(
+    layers: Any, inputs: Any, targets: Any, activation: Callable[[Any], Any] = jax.nn.sigmoid
+) -> Any:
+    return 0.5 * jnp.sum((predict_outputs(layers, inputs, activation) - targets) ** 2)
 
 
 def apply_momentum(layers: Any, steps: Any, gradient: Any, rate: float, momentum: float) -> tuple[Any, Any]:

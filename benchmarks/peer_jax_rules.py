@@ -4,12 +4,13 @@ The row orders are an argument, so shuffling costs this peer nothing.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
-from peer_jax import compute_error, predict_outputs
+import peer_jax
 
 from nnexp.data.problem import Problem
 from nnexp.trainers.stopping import DIVERGENCE_THRESHOLD, PLATEAU_PATIENCE_FACTOR
@@ -40,9 +41,19 @@ OPTIMIZERS = {
     "bp": optax.sgd(0.1, momentum=0.5),
     "lion": optax.lion(0.003, weight_decay=0.0),
 }
+ACTIVATIONS = {
+    "logistic": jax.nn.sigmoid,
+    "gelu": jax.nn.gelu,
+    "silu": jax.nn.silu,
+    "softsign": jax.nn.soft_sign,
+    "sine": jnp.sin,
+    "mish": jax.nn.mish,
+}
 
 
-def build_trainer(name: str, problem: Problem, batch_size: int, plateau_loss: float) -> Callable[..., Any]:
+def build_trainer(
+    name: str, activation: str, problem: Problem, batch_size: int, plateau_loss: float
+) -> Callable[..., Any]:
     """Return a function from (layers, orders, max_epochs, patience) to each run's (layers, error, epochs).
 
     `orders` has shape (epoch_count, run_count, row_count).
@@ -50,6 +61,8 @@ def build_trainer(name: str, problem: Problem, batch_size: int, plateau_loss: fl
     optimizer, validation = OPTIMIZERS[name], problem.validation
     inputs, targets = jnp.array(problem.train.inputs[:-1]), jnp.array(problem.train.targets)
     input_rows, target_rows = inputs.T, targets.T
+    predict_outputs = partial(peer_jax.predict_outputs, activation=ACTIVATIONS[activation])
+    compute_error = partial(peer_jax.compute_error, activation=ACTIVATIONS[activation])
 
     def apply_gradient(layers: Any, state: Any, gradient: Any) -> Any:
         changes, state = optimizer.update(gradient, state, layers)
