@@ -1,7 +1,8 @@
 """Coverage of `predict --interval 0.9` on ten real tables, none of which was used to design the intervals.
 
-A random half of each table, up to 3,000 rows, trains a model with five folds and `refit`. Coverage is measured
-on up to 10,000 of the other rows, which neither the network nor the calibration saw. It needs the extra `bench`.
+A random half of each table, up to 3,000 rows, trains a model with five folds and `refit`. Coverage is
+measured on up to 10,000 of the other rows, which neither the network nor the calibration saw. It needs the
+extra `bench`.
 """
 
 import tempfile

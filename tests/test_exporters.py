@@ -1,7 +1,9 @@
 """Encoders, dead-unit removal and the three model formats, on constructed networks."""
 
 import json
+import math
 import re
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from operator import getitem
@@ -19,6 +21,7 @@ from nnexp.data.encoding import build_encoder, fit_encoder
 from nnexp.data.input_transform import AsinhTransform
 from nnexp.errors import InputError
 from nnexp.model.exporters import encode_model
+from nnexp.model.formulas import format_formulas
 from nnexp.model.json_format import read_model
 from nnexp.model.model import build_model
 from nnexp.network import Network
@@ -161,6 +164,42 @@ def test_onnx_is_accurate_outside_the_range_of_float32(scale, tmp_path):
     model = make_model(Network((1, 1), "tanh", "linear"), [2, 0], [column], [target])
     (actual,) = predict_with_onnxruntime(write_model(model, tmp_path / "m.onnx"), {"x": [0, 3 * scale]})
     np.testing.assert_allclose(actual[:, 0] / scale, [3, 9])
+
+
+def evaluate_formulas(text, variables):
+    namespace = {name: getattr(math, name) for name in ("asinh", "exp", "isnan", "sin", "tanh")} | variables
+    exec(text, namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_formulas_give_the_expected_values_to_their_stated_precision(cases, name):
+    model, _, expected = cases[name]
+    text, columns = format_formulas(model), make_columns()
+    columns["soil"] = np.array(["clay", "loess", "sand", "peat"])[columns["soil"].astype(int)]
+    columns["price"][1], columns["plain"][-1] = NAN, 5  # as the comments say for missing values
+    names = [f"probability_{each}" for each in model.classes] if model.classes else ["y", "z"]
+    tolerances = re.findall(r"by less than ([\d.]+\d)", text.replace("\n#", ""))
+    for row in (0, 1, *range(4, ROW_COUNT)):
+        values = evaluate_formulas(text, {key: column[row] for key, column in columns.items()})
+        assert (np.abs([values[each] for each in names] - expected[row]) < np.array(tolerances, float)).all()
+
+
+def test_formulas_keep_the_digits_that_a_large_offset_needs_and_names_stay_text():
+    inputs = [
+        make_number("start time", 1.7e9, 1e3),
+        make_number("exp"),
+        make_category("if", ["a')\nboom(", "b"]),
+    ]
+    weights = [0.123456789, 1, 1, 0, 0.2]
+    model = make_model(Network((4, 1), "tanh", "logistic"), weights, inputs, TARGETS["two"]).apply_threshold(
+        0.9
+    )
+    text = format_formulas(replace(model, origin={"dataset": "x\nboom()"}))
+    assert "# start_time: the column 'start time'" in text and "# exp_2: the column 'exp'" in text
+    values = evaluate_formulas(text, {"start_time": 1.7e9 + 1000, "exp_2": 0.5, "x_if": "a')\nboom("})
+    assert values["probability_yes"] == pytest.approx(1 / (1 + np.exp(-1.823456789)), abs=1e-3)
+    assert values["y"] == "no"
 
 
 def test_two_models_with_one_prefix_do_not_compile(cases, tmp_path):

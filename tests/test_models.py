@@ -2,20 +2,17 @@
 
 import csv
 import io
-import json
 import shutil
-from contextlib import chdir
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from click.testing import CliRunner as InProcessRunner
 from conftest import CliRunner, format_csv, make_plant_table
+from model_commands import invoke, invoke_expecting_error, read_json, read_rows, read_runs, run_config
 from runtimes import predict_with_c, predict_with_onnxruntime
 
 import nnexp
-from nnexp.cli import commands
 
 CLASS_NAMES = ("+ve", "01")  # a formula to a spreadsheet, and a number to a CSV reader
 
@@ -33,38 +30,6 @@ EXPERIMENTS = {
     "amount": ("target: mass, ignore: [kind, sign]", "compact, ssearp, adam"),
     "amounts": ("target: [mass, height]", "adam"),
 }
-
-
-def invoke(cli, *arguments):
-    with chdir(cli.directory):
-        result = InProcessRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
-    return result
-
-
-def invoke_expecting_error(cli, *arguments):
-    with pytest.raises(nnexp.InputError) as error:
-        invoke(cli, *arguments)
-    return str(error.value)
-
-
-def read_rows(cli, *arguments):
-    return list(csv.DictReader(io.StringIO(invoke(cli, *arguments).stdout)))
-
-
-def read_runs(cli, experiment, method):
-    rows = read_rows(cli, "table", "-e", experiment, "--runs", "--format", "csv")
-    return [row for row in rows if row["method"] == method]
-
-
-def read_json(cli, name="m.json"):
-    return json.loads((cli.directory / name).read_bytes())
-
-
-def run_config(cli, dataset, methods, seed_count=1, name="c"):
-    cli.write(f"{name}.yaml", f"dataset: {{{dataset}}}\nseeds: {seed_count}\nmethods: [{methods}]")
-    with chdir(cli.directory):
-        nnexp.run(f"{name}.yaml", jobs=1, quiet=True)
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +120,26 @@ def test_refit_trains_on_all_rows_and_quotes_the_cross_validated_score(cli):
     cli.write("train.csv", format_csv(TRAIN[:-1]))
     assert "has changed" in invoke_expecting_error(cli, "export", "-e", "folds", "--refit", "-o", "m.json")
     assert "not ranked" in invoke(cli, "export", "-e", "folds", "--fold", 1, "-o", "m.json").stderr
+
+
+def test_refit_refuses_a_seed_past_the_limit(stored):
+    arguments = "export", "-e", "amounts", "--refit", "--seed", 10**20, "-o", "m.json"
+    assert f"The seed is {10**20}. Give an integer from 0 to" in invoke_expecting_error(stored, *arguments)
+
+
+def test_export_and_evaluate_take_the_selected_trial(cli):
+    cli.write("train.csv", format_csv(TRAIN))
+    cli.write(
+        "c.yaml",
+        f"dataset: {{path: train.csv, {CLASSES}}}\nseeds: 2\ntrials: 4\nmax_epochs: 5\nmethods: [adam]",
+    )
+    invoke(cli, "run", "c.yaml", "--jobs", 1)
+    runs = pd.DataFrame(read_runs(cli, "c", "adam")).astype({"seed": int, "validation_loss": float})
+    best = runs[runs["seed"] < 2].groupby("learning_rate")["validation_loss"].mean().idxmin()
+    invoke(cli, "export", "-o", "m.json")
+    origin = read_json(cli)["origin"]
+    assert origin["settings"]["learning_rate"] == float(best)
+    assert f"seed {origin['seed']} " in invoke(cli, "evaluate").stdout
 
 
 def test_refit_reports_its_validation_rows(stored):

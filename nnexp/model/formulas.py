@@ -204,8 +204,7 @@ def _describe_input(model: Model, encoder: ColumnEncoder, name: str) -> str:
     facts = [] if name == encoder.name else [f"the column {encoder.name!r}"]
     if not isinstance(encoder, NumericScaler):
         return f"{name}: {', '.join([*facts, 'a category'])}"
-    schema = model.schema.columns.get(encoder.name)
-    facts.append("days since 1970-01-01" if schema and schema.type == "date" else "a number")
+    facts.append("days since 1970-01-01" if model.is_date(encoder) else "a number")
     if encoder.training_range:
         facts.append("{:.10g} to {:.10g} in training".format(*encoder.training_range))
     facts.append(f"{'nan' if encoder.has_missing_unit else _format_number(encoder.fill)} if missing")

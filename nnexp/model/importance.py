@@ -1,19 +1,23 @@
 """How a model's outputs depend on each input column: its permutation importance, and its mean effect."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nnexp.data.dataset import Dataset
-from nnexp.data.encoding import OneHotEncoder
+from nnexp.data.encoding import ColumnEncoder, OneHotEncoder
+from nnexp.data.schema import ColumnType
 from nnexp.model.input_reading import get_dataset_values
 from nnexp.model.model import Model
 from nnexp.network import Array
 
 SAMPLE_ROW_COUNT = 1024
 EFFECT_ROW_COUNT = 256
-MAX_EFFECT_POINT_COUNT = 25
+MAX_EFFECT_COUNT = 48
+MAX_LEVEL_COUNT = 12
+QUANTILES = np.linspace(0.02, 0.98, 25)
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,9 @@ class Effect:
     """The partial dependence on one column: the mean prediction if all rows had each of its values."""
 
     name: str
+    kind: ColumnType
     points: list[float] | list[str]  # numbers, or the most frequent levels
     means: Array  # (class_count or target_count, point_count)
-    is_date: bool
 
 
 def add_importances(model: Model, dataset: Dataset, training_rows: Array) -> Model:
@@ -42,48 +46,57 @@ def add_importances(model: Model, dataset: Dataset, training_rows: Array) -> Mod
         )
         for _ in range(2)
     )
-    outputs = model.compute_outputs(raw)
-    changes = np.empty(len(raw))
-    for index, replacement in enumerate(replacements):
-        original, raw[index] = raw[index].copy(), replacement
-        changes[index] = np.linalg.norm(model.compute_outputs(raw) - outputs)
-        raw[index] = original
-    fractions = changes / (changes.sum() or 1.0)
-    ranking = np.argsort(-fractions, kind="stable")
-    return replace(
-        model, importances={model.inputs[index].name: float(fractions[index]) for index in ranking}
-    )
+    changes = _measure_changes(model, raw, replacements)
+    total = sum(changes.values()) or 1.0
+    ranking = sorted(changes, key=lambda name: -changes[name])
+    return replace(model, importances={name: changes[name] / total for name in ranking})
+
+
+def _measure_changes(model: Model, raw: Array, replacements: Array) -> dict[str, float]:
+    """Return for each column the norm of the outputs' change when it takes its values from `replacements`."""
+    outputs, modified, changes = model.compute_outputs(raw), raw.copy(), {}
+    for index, encoder in enumerate(model.inputs):
+        modified[index] = replacements[index]
+        changes[encoder.name] = float(np.linalg.norm(model.compute_outputs(modified) - outputs))
+        modified[index] = raw[index]
+    return changes
 
 
 def compute_effects(parts: Sequence[tuple[Model, Array]], names: list[str]) -> list[Effect]:
-    """Return the effect of each used column on the classes or targets `names`, the largest first.
+    """Return the effects of the most important columns on the classes or targets `names`, in that order.
 
     `parts` are models, each with the raw values of its rows. Their effects are averaged.
     """
     generator, sample_size = np.random.default_rng(0), max(16, EFFECT_ROW_COUNT // len(parts))
     samples = [(model, raw[:, generator.permutation(raw.shape[1])[:sample_size]]) for model, raw in parts]
-    effects = {}
-    for model, raw in parts:
-        for encoder, values in zip(model.inputs, raw, strict=True):
-            if encoder.name in effects:
-                continue
-            points: list[float] | list[str]
-            if isinstance(encoder, OneHotEncoder):
-                counts = np.bincount(values[values >= 0].astype(int), minlength=len(encoder.levels))
-                frequent = np.argsort(-counts[: len(encoder.levels)], kind="stable")[:MAX_EFFECT_POINT_COUNT]
-                points = [encoder.levels[index] for index in sorted(frequent)]
-            else:
-                present = np.append(values[~np.isnan(values)], encoder.training_range or encoder.fill)
-                quantiles = np.linspace(0.02, 0.98, MAX_EFFECT_POINT_COUNT)
-                points = np.unique(np.quantile(present, quantiles, method="nearest")).tolist()
-            means = np.mean(
-                [_compute_means(*sample, encoder.name, points, names) for sample in samples], axis=0
-            )
-            schema = model.schema.columns.get(encoder.name)
-            effects[encoder.name] = Effect(
-                encoder.name, points, means, bool(schema and schema.type == "date")
-            )
-    return sorted(effects.values(), key=lambda effect: -np.ptp(effect.means, axis=1).sum())
+    changes: Counter[str] = Counter()
+    for model, raw in samples:
+        changes.update(_measure_changes(model, raw, np.roll(raw, 1, axis=1)))
+    columns = {
+        encoder.name: (model, encoder, values)
+        for model, raw in parts
+        for encoder, values in zip(model.inputs, raw, strict=True)
+    }
+    effects = []
+    for name, _ in changes.most_common(MAX_EFFECT_COUNT):
+        kind, points = _select_points(*columns[name])
+        means = np.mean([_compute_means(model, raw, name, points, names) for model, raw in samples], axis=0)
+        effects.append(Effect(name, kind, points, means))
+    return effects
+
+
+def _select_points(
+    model: Model, encoder: ColumnEncoder, values: Array
+) -> tuple[ColumnType, list[float] | list[str]]:
+    if isinstance(encoder, OneHotEncoder):
+        counts = np.array([np.count_nonzero(values == index) for index in range(len(encoder.levels))])
+        indices = np.argsort(-counts, kind="stable")[:MAX_LEVEL_COUNT]
+        return "category", [encoder.levels[index] for index in sorted(indices)]
+    present = values[~np.isnan(values)]
+    points = np.quantile(present if len(present) else [encoder.fill], QUANTILES, method="nearest")
+    if np.ptp(points) == 0:  # a rare flag
+        points = np.array(encoder.training_range or points)
+    return "date" if model.is_date(encoder) else "number", np.unique(points).tolist()
 
 
 def _compute_means(

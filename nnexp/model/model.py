@@ -60,6 +60,9 @@ class Model:
         target_count = 0 if self.classes else len(self.targets)
         return sum(5 if scaler.transform else 3 for scaler in scalers) + 2 * target_count
 
+    def is_date(self, encoder: ColumnEncoder) -> bool:
+        return encoder.name in self.schema.columns and self.schema.columns[encoder.name].type == "date"
+
     def list_numeric_markers(self, encoder: ColumnEncoder) -> list[float]:
         """Return the numbers, such as −999, that `missing_values` declares missing in a numeric input."""
         column, numbers = self.schema.columns.get(encoder.name), set()

@@ -8,14 +8,14 @@ from nnexp.errors import format_count
 from nnexp.metrics import get_description
 from nnexp.model.description import describe_baseline, describe_shortfall
 from nnexp.model.predictions import Predictions
-from nnexp.reporting.tables.table import (
+from nnexp.reporting.number_formats import (
     NONE,
-    Table,
     count_decimals,
     format_metric,
     format_percent,
     format_significant,
 )
+from nnexp.reporting.tables.table import Table
 
 MAX_CONFUSION_CLASS_COUNT = 30
 

@@ -1,0 +1,17 @@
+"""The self-contained HTML page of `nnexp evaluate`."""
+
+from nnexp.model.predictions import Predictions
+from nnexp.reporting.html import render_page
+from nnexp.reporting.plots.canvas import use_figure_style
+from nnexp.reporting.plots.encoding import INDEXED_PNG, render_figure
+from nnexp.reporting.plots.evaluation import draw_effects, draw_errors
+from nnexp.reporting.tables.table import Table
+
+
+def render_evaluation_page(tables: list[Table], predictions: Predictions) -> str:
+    with use_figure_style():
+        errors, effects = (
+            [render_figure(drawing, INDEXED_PNG) for drawing in draw_figures(predictions)]
+            for draw_figures in (draw_errors, draw_effects)
+        )
+    return render_page("evaluation.html", tables=tables, error_figures=errors, effect_figures=effects)
