@@ -104,8 +104,8 @@ def test_a_nonlinear_target_is_recovered_and_the_path_spans_all_sizes():
     fit, _, rmse = fit_and_score(problem, compute_nonlinear_target)
     assert np.count_nonzero(fit.weights) <= 22  # a fifth of 109
     assert rmse < 0.07
-    assert (np.diff(fit.path["weights"]) < 0).all() and fit.path["weights"][-1] == 0
-    assert fit.path["criterion"][fit.path["selected"]] == fit.path["criterion"].min()
+    assert (np.diff(np.count_nonzero(fit.path, axis=1)) < 0).all() and not fit.path[-1].any()
+    np.testing.assert_array_equal(fit.path[np.argmin(fit.path_columns["criterion"])], fit.weights)
     np.testing.assert_array_equal(fit.weights, fit_and_score(problem, compute_nonlinear_target)[0].weights)
 
 
@@ -152,6 +152,8 @@ def test_the_selected_network_is_within_both_budgets(weight_budget, input_budget
         ("ngarp, weight_budget: 50, prune: false", "The least budget that can is 86,"),
         ("compact, input_budget: 0", "0 cannot be met. The least budget that can is 1,"),
         ("compact, input_budget: 3, prune: false", "The least budget that can is 9,"),
+        ("compact, flash_budget: 400", "400 cannot be met. The least budget that can is 432 bytes,"),
+        ("compact, flash_budget: 4000, prune: false", "cannot be met without pruning"),
         ("compact, max_weights: 20", "to limit the pruned one, set weight_budget or input_budget"),
         ("compact, selection: bic, regularization: cross_validation", "require each other"),
     ],
@@ -308,6 +310,6 @@ def test_a_column_is_transformed_only_if_that_improves_the_fit():
 
 def test_the_criterion_is_in_nats_of_the_real_rows_despite_synthetic_ones():
     inputs = np.random.default_rng(0).normal(size=(2, 60))
-    path = Compact(restarts=1).fit(make_problem(inputs, inputs[0] > 0, regression=False), 0).path
-    assert path["weights"][-1] == 0
-    assert path["criterion"][-1] == pytest.approx(60 * np.log(2))
+    fit = Compact(restarts=1).fit(make_problem(inputs, inputs[0] > 0, regression=False), 0)
+    assert not fit.path[-1].any()
+    assert fit.path_columns["criterion"][-1] == pytest.approx(60 * np.log(2))

@@ -11,8 +11,9 @@ from pydantic import Field
 from nnexp import limits
 from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.trainers.method import CostEstimate, Fit, Fits, Method
+from nnexp.trainers.pruning.flash_budget import FlashBudget, estimate_empty_bytes
 from nnexp.trainers.pruning.method import Pruning, format_size_error
-from nnexp.trainers.pruning.path import PathSpec
+from nnexp.trainers.pruning.path import Budget, PathSpec
 
 if TYPE_CHECKING:
     from nnexp.trainers.pruning.candidate import Candidate
@@ -22,6 +23,7 @@ MAX_PRUNE_FRACTION, MAX_MEAN_SALIENCY = 0.15, 0.3  # of one step; the saliency i
 MAX_EVIDENCE_GAP, EVIDENCE_MARGIN = 20.0, 1.0  # nats
 MIN_FISHER_ROW_COUNT, FISHER_ROWS_PER_WEIGHT = 4000, 10
 TRUTH_TABLE_PENALTY = 0.001  # λ: the targets have no noise
+MIN_ASINH_FLASH_BUDGET = 2048  # the transform takes as many bytes as 100 weights
 
 
 class Compact(Pruning):
@@ -50,6 +52,9 @@ class Compact(Pruning):
     restarts: int = Field(5, ge=1, le=10_000, description="pruning paths from different initial weights")
     shortcuts: bool = Field(True, description="add direct input-to-output weights")
     input_transform: Literal["none", "asinh"] = Field("asinh", description="for skewed numeric inputs")
+    flash_budget: int | None = Field(
+        None, description="select a network whose integer header takes at most this many bytes"
+    )
 
     @classmethod
     def get_data_defaults(cls, shape: DatasetInfo) -> dict[str, Any]:
@@ -59,11 +64,14 @@ class Compact(Pruning):
 
     @classmethod
     def get_derived_defaults(cls, settings: dict[str, Any], shape: DatasetInfo) -> dict[str, Any]:
+        budget, defaults = settings["flash_budget"], dict[str, Any]()
+        if isinstance(budget, int) and budget < MIN_ASINH_FLASH_BUDGET:
+            defaults["input_transform"] = "none"
         if settings["selection"] != "distillation":
-            return {"regularization": TRUTH_TABLE_PENALTY if shape.generated else "mackay_frozen"}
+            return defaults | {"regularization": TRUTH_TABLE_PENALTY if shape.generated else "mackay_frozen"}
         if settings["regularization"] != "cross_validation":
-            return {"selection": "evidence"}
-        return {"max_weights": limits.MAX_WEIGHT_COUNT}
+            return defaults | {"selection": "evidence"}
+        return defaults | {"max_weights": limits.MAX_WEIGHT_COUNT}
 
     def validate_settings(self, shape: DatasetInfo) -> Iterator[tuple[str, str]]:
         yield from super().validate_settings(shape)
@@ -73,6 +81,28 @@ class Compact(Pruning):
                 f"{self.regularization} cannot be combined with selection: {self.selection}, because "
                 "cross_validation and distillation require each other. Remove one of the two settings.",
             )
+        if self.flash_budget is None:
+            return
+        minimum = estimate_empty_bytes(self.network(shape), shape.regression) + 2 * shape.output_count
+        if not self.prune:
+            yield "flash_budget", "cannot be met without pruning. Remove it, or `prune: false`."
+        elif self.flash_budget < minimum:
+            yield (
+                "flash_budget",
+                f"{self.flash_budget} cannot be met. The least budget that can is {minimum:,} bytes, which "
+                "hold the code and connect one numeric input to every output.",
+            )
+
+    def build_budget(self, problem: Problem) -> Budget:
+        budget = super().build_budget(problem)
+        if self.flash_budget is None:
+            return budget
+        return FlashBudget(
+            **vars(budget),
+            byte_count=self.flash_budget,
+            encoders=problem.encoders,
+            is_regression=problem.shape.regression,
+        )
 
     def estimate_cost(self, shape: DatasetInfo) -> CostEstimate:
         size = self.network(shape).size

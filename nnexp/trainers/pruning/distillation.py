@@ -21,6 +21,7 @@ from nnexp.trainers.pruning.cross_validation import (
     reinitialize_collapsed_units,
     select_rows,
 )
+from nnexp.trainers.pruning.flash_budget import FlashBudget
 from nnexp.trainers.pruning.method import get_input_columns
 from nnexp.trainers.pruning.path import (
     Budget,
@@ -94,7 +95,7 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
     if spec.prune and network.shortcuts:
         origins.append(PathOrigin(_embed_linear_weights(network, teacher.linear_weights)))
     if spec.prune:
-        has_budget = min(budget.weight_count, budget.column_count) < inf
+        has_budget = min(budget.weight_count, budget.column_count) < inf or isinstance(budget, FlashBudget)
         rounds = REGROWTH_ROUNDS + BUDGET_REGROWTH_ROUNDS * has_budget
         origins += [PathOrigin(None, fraction, unit_count) for fraction, unit_count in rounds]
         origins.append(PathOrigin(None, is_complete=True))  # stores the sizes below the selected one
