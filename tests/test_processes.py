@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from conftest import ROOT
+from conftest import COMMAND, ROOT
 from store_helpers import InProcessRunner, Project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's signals and limits")
@@ -71,6 +71,27 @@ with ThreadPoolExecutor(4) as executor:
         assert "mode 1: its worker process died" in str(error)
         print(len(nnexp.load_runs("results", "experiment")))
 """
+
+# Each run marks its process, and lasts while the file `hold` exists.
+WAITING_PLUGIN = """
+import os, time
+import numpy as np
+import nnexp
+
+class Wait(nnexp.NetworkMethod):
+    name = "wait"
+
+    def fit(self, problem, seed):
+        open(f"{os.getpid()}.started", "w").close()
+        deadline = time.monotonic() + 60
+        while os.path.exists("hold"):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return nnexp.Fit(np.zeros(self.network(problem.shape).size))
+"""
+
+# The command line on a system that cannot fork.
+WITHOUT_FORK = "from nnexp import cli; from nnexp.execution import pools; pools.CAN_FORK = False; cli.main()"
 
 
 @pytest.fixture(scope="module")
@@ -210,6 +231,24 @@ def test_a_threaded_script_never_forks_and_needs_no_main_guard(cli):
     process = subprocess.run(command, cwd=cli.directory, capture_output=True, text=True, timeout=120)
     assert (process.returncode, process.stdout.split()) == (0, ["started", "1"]), process.stderr
     assert "Warning" not in process.stderr
+
+
+@pytest.mark.parametrize("command", [COMMAND, [sys.executable, "-c", WITHOUT_FORK]], ids=["fork", "spawn"])
+def test_a_plugins_runs_overlap_in_workers_that_end_with_their_parent(cli, command):
+    cli.write("c.yaml", "dataset: xor\nseeds: 8\nmethods: [wait]")
+    command = [*command, "run", "c.yaml", "--jobs", "2", "--plugin", cli.write("p.py", WAITING_PLUGIN)]
+    cli.write("hold", "")
+    job = subprocess.Popen(command, cwd=cli.directory)
+    try:
+        wait_until(lambda: len(list(cli.directory.glob("*.started"))) == 2, 50)
+        workers = [psutil.Process(int(path.stem)) for path in cli.directory.glob("*.started")]
+    finally:
+        job.kill()
+        job.wait()
+    wait_until(lambda: all(map(has_exited, workers)), 10)
+    (cli.directory / "hold").unlink()
+    process = subprocess.run(command, cwd=cli.directory, capture_output=True, text=True, check=True)
+    assert process.stderr.strip() == "8 runs computed, 0 already stored, in results."
 
 
 def find_free_port():

@@ -1,16 +1,24 @@
 """`run`, `list` and the Python interface."""
 
+import errno
 import io
 import os
+import re
+import shlex
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from conftest import COMMAND, ROOT, CliRunner
-from store_helpers import InProcessRunner, create_project
+from store_helpers import InProcessRunner, create_project, format_plant_csv
 
 import nnexp
+from nnexp.errors import ErrorCollector
+from nnexp.execution.runner import RunOptions
+from nnexp.workflows.run import plan_runs
 
 
 @pytest.fixture
@@ -127,6 +135,48 @@ def test_a_terminal_shows_progress(cli):
     command = [*COMMAND, "run", "monk3", "--seeds", "2"]
     subprocess.run(command, cwd=cli.directory, stderr=secondary, stdout=subprocess.DEVNULL, check=True)
     assert "/8 runs [" in os.read(primary, 65536).decode(errors="replace")
+
+
+def test_the_progress_bar_is_incomplete_until_the_last_run_is_stored(tmp_path, monkeypatch):
+    options, config = RunOptions(tmp_path), {"dataset": "xor", "seeds": 2, "methods": ["bp"]}
+    runner = plan_runs([config], {}, options, pytest.fail, ErrorCollector())
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    terminal.isatty = lambda: True
+    with runner._open_progress_bar() as on_progress:
+        runner.computed_run_count = 1
+        time.sleep(0.11)  # tqdm's interval between two updates
+        on_progress(0.999)
+    assert re.search(r" 99%.* 1/2 runs", terminal.getvalue())
+
+
+def test_a_locked_table_does_not_stop_the_run(tmp_path, monkeypatch):
+    def lock_table(function):
+        def call_unless_locked(*paths, **options):
+            if paths[-1].name == "table.csv":
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return function(*paths, **options)
+
+        return call_unless_locked
+
+    project = create_project(tmp_path)
+    project.run()
+    project.write("d.csv", format_plant_csv(1))
+    for name in ("replace", "unlink"):  # as on Windows while Excel has the file open
+        monkeypatch.setattr(Path, name, lock_table(getattr(Path, name)))
+    result = project.invoke("run c.yaml --jobs 1")
+    assert result.stdout == project.invoke("table").stdout and "table.csv is not updated" in result.stderr
+    assert len(project.list_files("table.*")) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a POSIX shell and the C locale")
+def test_closed_streams_and_an_ascii_locale_give_no_traceback(cli):
+    cli.write("c.yaml", "dataset: xor\nseeds: 1\nmax_epochs: 2\nmethods: [{method: bp, label: möhre}]")
+    cli("run", "c.yaml", "--jobs", 1)
+    subprocess.run(f"{shlex.join(COMMAND)} status >&- 2>&- <&-", shell=True, cwd=cli.directory, check=True)
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "möhre" in cli("run", "c.yaml", env=ascii_locale).stdout
+    cli.write("c.yaml", "name: möhre\ndataset: xor\nmethods: [bp]")
+    assert "PYTHONUTF8" in cli("run", "c.yaml", env=ascii_locale, status=2).stderr
 
 
 @pytest.mark.parametrize(

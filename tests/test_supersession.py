@@ -80,6 +80,16 @@ def test_a_new_reader_supersedes_every_variant(project, monkeypatch):
     assert project.run() == project.list_cells()
 
 
+def test_a_corrected_parsing_option_supersedes_its_cells_under_any_spelling_of_the_path(project):
+    project.write(
+        "d.csv", "x;kind\n" + "".join(f"{1 + i % 7},{100 + 17 * i};{'ab'[i % 2]}\n" for i in range(40))
+    )
+    project.write("c.yaml", CONFIG.replace("kind}", "kind, decimal: '.'}"))
+    misread = project.run("c.yaml --set path=../project/d.csv")
+    project.write("c.yaml", CONFIG.replace("kind}", "kind, decimal: ','}"))
+    assert project.run() == project.list_cells() != misread
+
+
 def test_a_changed_default_supersedes_its_cell_and_shows_in_the_others(project, monkeypatch):
     (old_default,), (other_rate,) = project.run(), project.run("c.yaml --lr 0.01")
     resolve_defaults = defaults.resolve_defaults

@@ -124,6 +124,7 @@ class _DataVersions:
         self.snapshots = list(map(self._build_snapshot, datasets))
         paths = {self._describe_file(path).path: path for path in self._datasets}
         paths_by_digest = {self._describe_file(path).digest: path for path in self._datasets}
+        paths_by_digest.pop("", None)  # that of a pipe
         self.moved_paths = {
             file.path: paths_by_digest[file.digest]
             for file in history.state.files

@@ -27,13 +27,15 @@ class CurrentState:
                 }
                 self.candidates[name] = kept | dict.fromkeys(versions, index)
             for snapshot in invocation.snapshots:
-                snapshots[snapshot.key] = snapshots[snapshot.source_key] = []
+                snapshots[snapshot.key] = []
+                snapshots[snapshot.source_key] = []  # that of an earlier snapshot whose files are unknown
             for snapshot in invocation.snapshots:
                 snapshots[snapshot.key].append(snapshot)
         self.ambiguous_names: list[str] = []  # on which merged invocations disagree
         self._versions = {name: self._select_versions(name, found) for name, found in self.candidates.items()}
         recorded = [snapshot for invocation in invocations for snapshot in invocation.snapshots]
         digests_with_files = {snapshot.digest for snapshot in recorded if snapshot.files}
+        # Once a snapshot names the files of a data set, one that has only their configured path is ignored.
         self.snapshots = [
             snapshot
             for group in snapshots.values()
