@@ -1,6 +1,8 @@
 """Measures nnexp beside its peers, and prints the rows of the tables in docs/performance.md.
 
-python benchmarks/speed.py [NAME...]
+python benchmarks/speed.py [--avx2] [NAME...]
+
+--avx2 limits nnexp and its peers to AVX2.
 """
 
 import os
@@ -10,6 +12,15 @@ from multiprocessing import Process
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for every implementation alike, before any loads it
+if "--avx2" in sys.argv:
+    sys.argv.remove("--avx2")
+    os.environ |= {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi2",
+        "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+        "OPENBLAS_CORETYPE": "Haswell",
+    }
 
 import commands
 import deployment
@@ -29,7 +40,8 @@ BENCHMARKS = {
         training.measure_pruning, training.measure_compact, suite.measure_suite, suite.measure_search,
         deployment.measure_deployment, large_csv.measure_large_csv, commands.measure_sweep,
         commands.measure_startup, commands.measure_cores, commands.measure_million, commands.measure_loop,
-        growth.measure_growth,
+        growth.measure_growth, optimizers.measure_activations, optimizers.measure_schedule,
+        optimizers.measure_untuned,
     )
 }  # fmt: skip
 

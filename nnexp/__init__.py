@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nnexp.estimators import CompactClassifier as CompactClassifier
     from nnexp.estimators import CompactRegressor as CompactRegressor
     from nnexp.model.predictor import load_model
+    from nnexp.model_api import evaluate, export, load_predictions
     from nnexp.trainers.initializers import Initializer
     from nnexp.trainers.method import Fit, NetworkMethod
     from nnexp.trainers.optimizers.update_rule import UpdateRule
@@ -28,8 +29,11 @@ __all__ = [
     "RunsFailed",
     "Saliency",
     "UpdateRule",
+    "evaluate",
+    "export",
     "load_curves",
     "load_model",
+    "load_predictions",
     "load_runs",
     "run",
 ]
@@ -48,6 +52,9 @@ _MODULE_BY_NAME = {
     "load_curves": "api",
     "load_runs": "api",
     "run": "api",
+    "evaluate": "model_api",
+    "export": "model_api",
+    "load_predictions": "model_api",
     "load_model": "model.predictor",
     # These need scikit-learn, so `import *` leaves them out.
     "CompactClassifier": "estimators",

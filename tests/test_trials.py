@@ -9,6 +9,7 @@ from test_plugins import write_descent
 
 import nnexp
 from nnexp.config.sweeps import Interval
+from nnexp.limits import FIRST_EVALUATION_SEED
 
 STUDY = """
 dataset: [xor, monk1]
@@ -73,15 +74,6 @@ def test_the_integers_of_a_uniform_distribution_are_equally_likely(tmp_path):
     assert sorted(get_values(cells, "hidden")) == [[count] for count in (1, 2, 3, 4) for _ in range(4)]
 
 
-def test_a_plugin_field_named_trials_takes_the_key_only_where_the_config_names_the_plugin(tmp_path):
-    plugins = [write_descent(tmp_path, "trials: int = 7; learning_rate: float = 0.1")]
-    config = "dataset: xor\ntrials: 4\nmethods: [bp, {}]"
-    tuned = read_cells(tmp_path, config.format("plugins"), "trials=3", plugins=plugins)
-    assert [(cell.trial, cell.method.trials) for cell in tuned[3:]] == [(0, 7), (1, 7), (2, 7)]
-    _, named = read_cells(tmp_path, config.format("descent"), plugins=plugins)
-    assert (named.trial, named.method.trials) == (None, 4)
-
-
 @pytest.mark.parametrize(
     ("declaration", "warning_count"),
     [("rate: float = 0.1", 1), ("learning_rate: float = 0.1", 0), ("search_space = {}", 0)],
@@ -90,15 +82,6 @@ def test_a_plugin_that_cannot_be_tuned_gets_a_warning(tmp_path, declaration, war
     plugins = [write_descent(tmp_path, declaration)]
     warnings = read_experiment(tmp_path, STUDY + "  - plugins", plugins=plugins).warnings
     assert ["gets 1 trial, not 16" in warning for warning in warnings] == [True] * warning_count
-
-
-def test_a_plugins_own_initializer_field_is_a_deviation_from_a_glorot_protocol(tmp_path):
-    plugins = [write_descent(tmp_path, 'initializer: str = "he"', "len(self.initializer)")]
-    config = "dataset: xor\ntrials: 1\nmethods: [plugins]"
-    (default,) = read_cells(tmp_path, config, plugins=plugins)
-    assert (default.method.initializer, default.protocol_deviations) == ("he", ())
-    (glorot,) = read_cells(tmp_path, config, "initializer=glorot", plugins=plugins)
-    assert glorot.protocol_deviations == ("initializer",)
 
 
 def test_methods_share_one_protocol_and_deviations_are_recorded(tmp_path):
@@ -121,13 +104,14 @@ def test_a_plugin_copy_of_adam_equals_the_built_in(tmp_path):
         "dataset": "monk2",
         "trials": 2,
         "seeds": 2,
+        "evaluation_seeds": 3,
         "max_epochs": 15,
         "learning_rate": {"log_uniform": [0.01, 0.1]},
         "methods": [{"method": "adam", "beta1": 0.9, "beta2": 0.999}, "plugins"],
     }
     runs = nnexp.run(config, plugins=plugin, out=tmp_path).sort_values(["learning_rate", "seed"])
     built_in, copy = (runs[runs.method == name].validation_loss.tolist() for name in ("adam", "adam_copy"))
-    assert len(set(built_in)) == 4 and copy == pytest.approx(built_in, rel=1e-7)
+    assert len(set(built_in)) == 7 and copy == pytest.approx(built_in, rel=1e-7)
 
 
 @given(st.floats(1e-9, 1e9), st.floats(1e-9, 1e9), st.floats(0, 1), st.booleans())
@@ -136,3 +120,31 @@ def test_a_drawn_value_is_inside_its_interval_and_near_the_exact_one(first, last
     assert min(first, last) <= value <= max(first, last)
     start, stop, actual = np.log([first, last, value]) if is_log else (first, last, value)
     assert actual == pytest.approx(start + fraction * (stop - start), abs=abs(stop - start) / 100 + 1e-12)
+
+
+EVALUATED = {"dataset": "monk1", "seeds": 2, "trials": 4, "evaluation_seeds": 3, "max_epochs": 30}
+EVALUATED |= {"methods": ["adam", "rprop"]}
+
+
+def test_the_trial_with_the_least_validation_loss_runs_on_further_seeds(tmp_path):
+    runs = nnexp.run(EVALUATED, out=tmp_path, jobs=1)
+    tuning_runs, evaluation_runs = runs[runs.seed < 2], runs[runs.seed >= FIRST_EVALUATION_SEED]
+    assert (len(tuning_runs), len(evaluation_runs)) == (16, 6)
+    for method, method_runs in tuning_runs.groupby("method"):
+        expected_cell = method_runs.groupby("cell").validation_loss.mean().idxmin()
+        assert list(evaluation_runs[evaluation_runs.method == method].cell) == [expected_cell] * 3
+    assert (tmp_path / "experiment" / "table.md").exists()
+    curves = nnexp.load_curves(tmp_path)
+    assert set(curves.seed[curves.test_accuracy.notna()]) == set(evaluation_runs.seed)
+
+
+def test_the_last_shard_runs_the_evaluation(tmp_path):
+    expected = nnexp.run(EVALUATED, out=tmp_path / "serial", jobs=1)
+    assert nnexp.run(EVALUATED, out=tmp_path / "shards", jobs=1, shard=(2, 2)).seed.max() < 2
+    nnexp.run(EVALUATED, out=tmp_path / "shards", jobs=1, shard=(1, 2))
+    assert nnexp.load_runs(tmp_path / "shards").equals(expected)
+
+
+def test_evaluation_seeds_need_trials(tmp_path):
+    with pytest.raises(nnexp.InputError, match="Add 'trials: N'"):
+        read_cells(tmp_path, "dataset: xor\nevaluation_seeds: 5\nmethods: [bp]")

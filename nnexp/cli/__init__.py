@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import click
 
-from nnexp.cli import figures, init, inventory, listing, models, run, table
-from nnexp.cli.streams import print_message
+from nnexp.cli import evaluate, figures, init, inventory, listing, models, run, table
+from nnexp.cli.streams import open_closed_streams, print_message
 from nnexp.errors import InputError, RunsFailed
 from nnexp.version import __version__
 
@@ -30,6 +30,8 @@ for command in (
     init.init,
     models.export,
     models.predict,
+    evaluate.evaluate,
+    evaluate.explain,
     inventory.show_status,
     inventory.delete_results,
     listing.list_,
@@ -38,6 +40,7 @@ for command in (
 
 
 def main() -> NoReturn:
+    open_closed_streams()
     # Each run has one BLAS thread, and starting more costs time. This must come before NumPy's import.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # pyarrow's allocator would start a thread on import, and a process with threads cannot fork workers.
@@ -69,6 +72,9 @@ def _run_command() -> int:
     except RunsFailed as error:
         print_message(str(error))
         return 1
+    except UnicodeEncodeError as error:  # such as a path under an ASCII locale
+        print_message(f"the encoding {error.encoding} cannot represent {error.object!a}. Set PYTHONUTF8=1.")
+        return 2
     except BrokenPipeError:
         return 1
     except OSError as error:

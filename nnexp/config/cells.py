@@ -60,4 +60,7 @@ class Experiment:
 
     @property
     def run_count(self) -> int:
-        return self.seed_count * sum(cell.dataset.folds or 1 for cell in self.cells)
+        return sum(
+            (cell.dataset.folds or 1) * (self.seed_count + self.evaluation_seed_count * (cell.trial == 0))
+            for cell in self.cells
+        )

@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from nnexp.execution.dispatch import Dispatcher
 from nnexp.execution.provenance import InvocationRecorder, build_cell_info
 from nnexp.execution.tasks import SeedRange, Task, count_runs
 from nnexp.execution.worker import CellFailure, Outcome, TaskRequest
+from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.plugins.versions import list_sources
 from nnexp.store.batches import Batch, get_batch_path, has_stored_files, read_cell
 from nnexp.store.files import quarantine_file, write_atomically
@@ -60,30 +60,41 @@ class ExperimentRunner:
             for cell in experiment.cells:
                 for fold in range(cell.dataset.folds or 1):
                     ranges[directory, cell.id, fold] = SeedRange(directory, cell, fold, seeds)
-        self.requested_ranges = list(ranges.values())
-        if options.shard:
-            self.requested_ranges = list(tasks.select_shard(self.requested_ranges, *options.shard))
-        stored_seeds = defaultdict(list)
-        for key in dict.fromkeys((each.directory, each.cell.id) for each in self.requested_ranges):
-            self._batches[key], damaged_paths = read_cell(*key)
-            self._damaged_paths += damaged_paths
-            for batch in self._batches[key]:
-                stored_seeds[*key, batch.fold].append(batch.seeds)
+        self.requested_ranges: list[SeedRange] = []
+        self.missing_ranges: list[SeedRange] = []  # of the last request: tuning runs, then evaluation runs
+        self.reused_run_count = 0
+        planned = list(ranges.values())
+        self._request_ranges(list(tasks.select_shard(planned, *options.shard)) if options.shard else planned)
+
+    def _request_ranges(self, ranges: list[SeedRange]) -> None:
+        for key in dict.fromkeys((each.directory, each.cell.id) for each in ranges):
+            if key not in self._batches:
+                self._batches[key], damaged_paths = read_cell(*key)
+                self._damaged_paths += damaged_paths
+        self.requested_ranges += ranges
         self.missing_ranges = [
             missing_range
-            for each in self.requested_ranges
+            for each in ranges
             for missing_range in tasks.find_missing_ranges(
-                each, stored_seeds[each.directory, each.cell.id, each.fold]
+                each, [b.seeds for b in self._batches[each.directory, each.cell.id] if b.fold == each.fold]
             )
         ]
+        self.reused_run_count += count_runs(ranges) - count_runs(self.missing_ranges)
+
+    def request_evaluation_runs(self, selections: Iterable[tuple[Experiment, str]]) -> None:
+        """Add the evaluation seeds of each selected cell, given by its experiment and ID, to the plan."""
+        cells = {(id(each), cell.id): cell for each in self.experiments for cell in each.cells}
+        ranges = {}
+        for experiment, cell_id in sorted(selections, key=lambda pair: pair[0].evaluation_seed_count):
+            directory, cell = self.histories[experiment.name].directory, cells[id(experiment), cell_id]
+            seeds = range(FIRST_EVALUATION_SEED, FIRST_EVALUATION_SEED + experiment.evaluation_seed_count)
+            for fold in range(cell.dataset.folds or 1):
+                ranges[directory, cell.id, fold] = SeedRange(directory, cell, fold, seeds)
+        self._request_ranges(list(ranges.values()))
 
     @property
     def requested_run_count(self) -> int:
         return count_runs(self.requested_ranges)
-
-    @property
-    def reused_run_count(self) -> int:
-        return self.requested_run_count - count_runs(self.missing_ranges)
 
     def record_plans(self, command: str) -> None:
         """Store the invocation of `command` in each experiment, and repair or quarantine damaged files."""
@@ -157,10 +168,9 @@ class ExperimentRunner:
         return results
 
     def _read_other_shards(self, directory: Path, cell_ids: list[str]) -> None:
-        """Read the cells outside this shard only if they may complete the plan, since that costs the most."""
-        other_ids = [cell_id for cell_id in cell_ids if (directory, cell_id) not in self._batches]
-        if all(has_stored_files(directory, cell_id) for cell_id in other_ids):
-            self._batches |= {(directory, cell_id): read_cell(directory, cell_id)[0] for cell_id in other_ids}
+        """Read the runs of other shards only if they may complete the plan, since that costs the most."""
+        if self.options.shard and all(has_stored_files(directory, cell_id) for cell_id in cell_ids):
+            self._batches |= {(directory, cell_id): read_cell(directory, cell_id)[0] for cell_id in cell_ids}
 
     def raise_failures(self) -> None:
         if self._failures:
@@ -225,14 +235,15 @@ class ExperimentRunner:
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # its monitor thread would prevent forking
-        total = count_runs(self.missing_ranges)
+        total, earlier_count = count_runs(self.missing_ranges), self.computed_run_count
         layout = f"{{percentage:3.0f}}%|{{bar}}| {{desc}}/{total:,} runs [{{elapsed}}<{{remaining}}]"
         with tqdm(desc="0", total=total, bar_format=layout, leave=False, miniters=0, smoothing=0) as bar:
 
             def update_bar(pending_count: float) -> None:
                 """A pending run moves the bar, but is not counted and never completes it."""
-                bar.set_description_str(f"{self.computed_run_count:,}", refresh=False)
-                bar.update(max(min(self.computed_run_count + pending_count, 0.99 * total) - bar.n, 0))
+                finished_count = self.computed_run_count - earlier_count
+                bar.set_description_str(f"{finished_count:,}", refresh=False)
+                bar.update(max(min(finished_count + pending_count, 0.99 * total) - bar.n, 0))
 
             yield update_bar
 

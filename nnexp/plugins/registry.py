@@ -70,7 +70,3 @@ def _add_definitions(registry: Definitions, plugin: Definitions) -> list[tuple[s
         for name, value in additions.items()
         if name == "plugins" or name in built_in_names or table.setdefault(name, value) is not value
     ]
-
-
-def find_method(name: str, source: PluginSource | None) -> type[Method]:  # TRANSITIONAL
-    return load_worker_registry(filter(None, [source])).methods[name]

@@ -24,9 +24,6 @@ class PluginSource:
     code: bytes
     modules: tuple[ModuleSource, ...] = ()  # sorted by name
 
-    def __buffer__(self, flags: int) -> memoryview:  # TRANSITIONAL
-        return memoryview(self.code)
-
     @cached_property
     def digest(self) -> str:
         """The hash of all the code, without its comments, docstrings and formatting."""

@@ -1,7 +1,8 @@
 """Fits methods to an in-memory split and scores the networks. No other module evaluates test rows."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from math import isfinite
@@ -11,7 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from nnexp.data.dataset import EvaluationSet, Split
-from nnexp.data.encoding import NumericScaler
+from nnexp.data.encoding import unscale_outputs
 from nnexp.data.problem import DatasetInfo
 from nnexp.metrics import (
     EPOCHS,
@@ -27,7 +28,7 @@ from nnexp.metrics import (
 )
 from nnexp.network import Array, Network
 from nnexp.status import DIVERGED
-from nnexp.trainers.isolation import fit_isolated
+from nnexp.trainers.isolation import Cells, fit_isolated
 from nnexp.trainers.iterative import Iterative
 from nnexp.trainers.method import Fit, Fits, Method
 from nnexp.trainers.objective import compute_validation_loss
@@ -57,18 +58,32 @@ def load_kernels(method: Method, shape: DatasetInfo) -> None:
         load_predictor_kernel()
 
 
-def fit_methods(split: Split, methods: Sequence[tuple[Method, range]]) -> list[FitResult]:
-    """Fit each of `methods`, which are instances of one class, with its range of seeds."""
+def fit_methods(split: Split, methods: Cells) -> list[FitResult]:
+    """Fit and score each of `methods`, which are instances of one class, with its range of seeds."""
+    return score_fits(split, methods, train_methods(split, methods))
+
+
+def train_methods(split: Split, methods: Cells) -> list[Fits]:
     for method, _ in methods:
-        load_kernels(method, split.problem.shape)
-    # More threads would sum in another order, and so change the last bits. SciPy has its own BLAS.
-    blas = _get_blas_controller("scipy.linalg" in sys.modules)
-    with blas.limit(limits=1), np.errstate(all="ignore"):  # overflow is a result: the run has diverged
-        all_fits = fit_isolated(split.problem, methods)
+        method.load_kernels(split.problem.shape)
+    with _make_repeatable():
+        return fit_isolated(split.problem, methods)
+
+
+def score_fits(split: Split, methods: Cells, all_fits: list[Fits]) -> list[FitResult]:
+    with _make_repeatable():
         return [
             _build_result(method, split, fits, seeds)
             for (method, seeds), fits in zip(methods, all_fits, strict=True)
         ]
+
+
+@contextmanager
+def _make_repeatable() -> Iterator[None]:
+    # More threads would sum in another order, and so change the last bits. SciPy has its own BLAS.
+    blas = _get_blas_controller("scipy.linalg" in sys.modules)
+    with blas.limit(limits=1), np.errstate(all="ignore"):  # overflow is a result: the run has diverged
+        yield
 
 
 @cache
@@ -215,7 +230,5 @@ def _score_outputs(
     outputs: Array, split: Split, rows: EvaluationSet, metrics: list[Metric]
 ) -> dict[str, Array]:
     if split.problem.shape.regression:
-        scalers = [encoder for encoder in split.targets if isinstance(encoder, NumericScaler)]
-        scales, offsets = np.array([(scaler.scale, scaler.offset) for scaler in scalers]).T
-        outputs = outputs * scales[:, None] + offsets[:, None]
+        outputs = unscale_outputs(split.targets, outputs)
     return compute_scores(metrics, outputs, rows.labels, [encoder.name for encoder in split.targets])

@@ -35,11 +35,6 @@ class Fit:
     evidence: float | None = None  # the negative log evidence: lower is better
 
     def __post_init__(self) -> None:
-        if not isinstance(self.status, str):  # TRANSITIONAL
-            vars(self).update(evidence=self.status, status="stopped")
-            if self.error is not None:
-                columns = {name: self.error[name] for name in ("loss", "criterion", "penalty")}
-                vars(self).update(path=self.curves, path_columns=columns, error=None, curves={})
         if self.status not in STATUSES[1:]:
             raise ValueError(f"Fit.status is {self.status!r}. Choose from: {', '.join(STATUSES[1:])}.")
         if not (isinstance(self.epochs, Real) and 0 <= float(self.epochs) <= limits.MAX_EPOCH_COUNT):

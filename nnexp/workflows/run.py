@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
+from nnexp.analysis.best import select_trials
+from nnexp.config.cells import Experiment
 from nnexp.config.documents import Config
 from nnexp.config.experiments import read_experiments
 from nnexp.config.sweeps import Overrides
 from nnexp.errors import ErrorCollector, Notify
 from nnexp.execution.runner import ExperimentRunner, RunOptions
+from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.plugins import registry
 from nnexp.reporting.tables.render import View, render_results
 from nnexp.store.results import Results
 from nnexp.store.saved_tables import SAVED_TABLE_FORMATS, remove_stale_tables, save_table
+from nnexp.store.stored_cell import StoredCell
 
 MAX_JOB_COUNT = 9999
 
@@ -58,6 +62,7 @@ def _is_integer(value: object) -> bool:
 def execute_runs(runner: ExperimentRunner, command: str) -> list[Results]:
     """Record `command`, compute the missing runs, and save the table of each complete, unmodified config.
 
+    Under `trials`, the evaluation runs of the selected trials follow the tuning runs.
     Call `runner.raise_failures` afterwards.
     """
     runner.record_plans(command)
@@ -65,13 +70,33 @@ def execute_runs(runner: ExperimentRunner, command: str) -> list[Results]:
         remove_stale_tables(history, runner.notify)
     runner.compute_missing_runs()
     all_results = runner.get_results()
+    selections = [
+        (experiment, cell.info.id)
+        for results, experiment in zip(all_results, runner.experiments, strict=True)
+        # Of several shards, the one that finishes last runs the evaluation.
+        if experiment.evaluation_seed_count and (not runner.options.shard or _is_tuned(results, experiment))
+        for cell in select_trials(results.cells)
+    ]
+    if selections:
+        runner.request_evaluation_runs(selections)
+        runner.compute_missing_runs()
+        all_results = runner.get_results()
     for results, experiment in zip(all_results, runner.experiments, strict=True):
-        is_complete = len(results.cells) == len(experiment.cells) and not any(
-            cell.missing_run_count or cell.missing_evaluation_run_count for cell in results.cells
-        )
+        evaluated_ids = {cell.info.id for cell in results.cells if _is_evaluated(cell)}
+        selected_ids = {cell_id for each, cell_id in selections if each is experiment}
+        is_complete = _is_tuned(results, experiment) and selected_ids <= evaluated_ids
         if is_complete and not (experiment.has_overrides or experiment.has_seed_override):
             _save_tables(results, runner.notify)
     return all_results
+
+
+def _is_tuned(results: Results, experiment: Experiment) -> bool:
+    """Return whether `results` has every run of `experiment`, evaluation runs aside."""
+    return sum(not cell.missing_run_count for cell in results.cells) == len(experiment.cells)
+
+
+def _is_evaluated(cell: StoredCell) -> bool:
+    return cell.runs["seed"].max() >= FIRST_EVALUATION_SEED and not cell.missing_evaluation_run_count
 
 
 def _save_tables(results: Results, notify: Notify) -> None:
