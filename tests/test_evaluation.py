@@ -83,7 +83,7 @@ def test_class_tables_agree_with_scikit_learn(stored, experiment, threshold):
     )
     assert tables["scores"]["baseline"]["accuracy"] == pytest.approx(100 * is_actual.mean(axis=0).max())
     assert (tables["confusion_matrix"] == reference.confusion_matrix(*pair, labels=names)).all(axis=None)
-    *rates, row_counts = reference.precision_recall_fscore_support(*pair, labels=names)
+    *rates, row_counts = reference.precision_recall_fscore_support(*pair, labels=names, average=None)
     expected = [*100 * np.array(rates), row_counts, areas]
     np.testing.assert_allclose(classes[["precision", "recall", "f1", "rows", "auc"]].T, expected)
     events = (
@@ -92,7 +92,8 @@ def test_class_tables_agree_with_scikit_learn(stored, experiment, threshold):
         else (pair[0] == pair[1], probabilities.max(axis=1))
     )
     np.testing.assert_allclose(
-        tables["calibration"][["frequency", "mean_probability"]].T, calibration_curve(*events, n_bins=10)
+        tables["calibration"][["frequency", "mean_probability"]].T,
+        calibration_curve(*events, n_bins=10, strategy="uniform"),
     )
 
 

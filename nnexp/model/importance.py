@@ -94,8 +94,8 @@ def _select_points(
         return "category", [encoder.levels[index] for index in sorted(indices)]
     present = values[~np.isnan(values)]
     points = np.quantile(present if len(present) else [encoder.fill], QUANTILES, method="nearest")
-    if np.ptp(points) == 0:  # a rare flag
-        points = np.array(encoder.training_range or points)
+    if np.ptp(points) == 0 and len(others := present[present != points[0]]):  # a rare flag
+        points = np.append(points, np.quantile(others, 0.5, method="nearest"))
     return "date" if model.is_date(encoder) else "number", np.unique(points).tolist()
 
 

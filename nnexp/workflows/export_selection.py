@@ -33,28 +33,28 @@ def select_cell(directory: Path, selection: Selection, notify: Notify) -> tuple[
     results_by_cell = {
         cell: results
         for results in read_results(directory, selection, notify)
-        for cell in [each for each in results.cells if each.is_latest] or results.cells
+        for cell in _list_candidates(results)
     }
     cells = list(results_by_cell)
-    if len(cells) > 1:
-        selected_trials = [
-            trial
-            for name in {cell.experiment for cell in cells}
-            for trial in select_trials([cell for cell in cells if cell.experiment == name])
-        ]
-        searches = set(map(_get_search_key, selected_trials))
-        cells = [
-            cell
-            for cell in cells
-            if cell in selected_trials or cell.info.trial is None or _get_search_key(cell) not in searches
-        ]
     if len(cells) > 1:
         raise InputError(_describe_candidates(cells))
     return results_by_cell[cells[0]], cells[0]
 
 
+def _list_candidates(results: Results) -> list[StoredCell]:
+    cells = [cell for cell in results.cells if cell.is_latest] or results.cells
+    selected_ids = {trial.info.id for trial in select_trials(cells)} if len(cells) > 1 else set()
+    # An unfinished search has no selected trial, so all its trials remain.
+    finished = {_get_search_key(cell) for cell in cells if cell.info.id in selected_ids}
+    return [
+        cell
+        for cell in cells
+        if cell.info.trial is None or cell.info.id in selected_ids or _get_search_key(cell) not in finished
+    ]
+
+
 def _get_search_key(cell: StoredCell) -> tuple[str | None, ...]:
-    return cell.experiment, cell.info.data.digest, cell.info.method, cell.info.label
+    return cell.info.data.digest, cell.info.method, cell.info.label
 
 
 def _describe_candidates(cells: list[StoredCell]) -> str:

@@ -1,6 +1,7 @@
 """The figures of `nnexp evaluate`: a model's errors, and the effect of each input."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import batched
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from nnexp.analysis import evaluation
 from nnexp.model.importance import MAX_EFFECT_COUNT, Effect, compute_effects
 from nnexp.model.predictions import Predictions
-from nnexp.reporting.plots.axes import build_category_scale, fit_scale
+from nnexp.network import Array
+from nnexp.reporting.plots.axes import Scale, build_category_scale, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
 from nnexp.reporting.plots.palette import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
 
@@ -16,6 +18,7 @@ COLORS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK)  # they also limit
 MAX_POINT_COUNT = 3000
 MAX_PANEL_COUNT = 12
 MAX_LABEL_LENGTH = 24
+MAX_TICK_CHARACTER_COUNT = 20
 _REFERENCE_STYLE: LineStyle = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
 _PANEL_SIZE = (2.3, 2.2)
 
@@ -35,7 +38,7 @@ def _draw_residuals(predictions: Predictions, index: int) -> Drawing:
         np.random.default_rng(0).permutation(predictions.row_count)[:MAX_POINT_COUNT],
     )
     predicted, actual = predictions.predicted[index, rows], predictions.actual[index, rows]
-    residuals, x_scale = actual - predicted, fit_scale(predicted, "Prediction")
+    residuals, x_scale = actual - predicted, _fit_narrow_scale(predicted, "Prediction")
     sample = f"{len(rows):,} random rows" if len(rows) < predictions.row_count else "each row"
     drawing = create_drawing(
         FigureText(f"Errors of {name}", f"A point for {sample}. The dashed line is a perfect prediction."),
@@ -141,7 +144,9 @@ def _draw_effect_panels(
             positions.append(
                 1970 + np.array(effect.points) / 365.2425 if is_date else np.array(effect.points)
             )
-            panels.append(Panel(fit_scale(positions[-1], "Year" if is_date else ""), mean_scale, effect.name))
+            panels.append(
+                Panel(_fit_narrow_scale(positions[-1], "Year" if is_date else ""), mean_scale, effect.name)
+            )
     drawing = create_drawing(text, panels, (1.9, 1.6))
     for axes, effect, points in zip(drawing.panels, effects, positions, strict=True):
         for means, color in zip(effect.means[indices], COLORS, strict=False):
@@ -150,6 +155,13 @@ def _draw_effect_panels(
             else:
                 axes.plot(points, means, ".-", color=color, markersize=3, linewidth=1.2)
     return drawing
+
+
+def _fit_narrow_scale(values: Array, label: str) -> Scale:
+    """Return a horizontal scale with every other tick, if all their labels would overlap in a panel."""
+    scale = fit_scale(values, label)
+    step = 2 if sum(map(len, scale.tick_labels)) > MAX_TICK_CHARACTER_COUNT else 1
+    return replace(scale, ticks=scale.ticks[::step], tick_labels=scale.tick_labels[::step])
 
 
 def _shorten_label(text: str, length: int = MAX_LABEL_LENGTH) -> str:
