@@ -77,6 +77,7 @@ class _CompactEstimator(BaseEstimator):
         *,
         weight_budget: int | None = None,
         input_budget: int | None = None,
+        flash_budget: int | None = None,
         hidden: int | Sequence[int] | None = None,
         activation: str | None = None,
         shortcuts: bool | None = None,
@@ -86,6 +87,7 @@ class _CompactEstimator(BaseEstimator):
     ) -> None:
         self.weight_budget = weight_budget
         self.input_budget = input_budget
+        self.flash_budget = flash_budget
         self.hidden = hidden
         self.activation = activation
         self.shortcuts = shortcuts
@@ -101,10 +103,12 @@ class _CompactEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def export(self, path: str | PathLike[str]) -> None:
+    def export(
+        self, path: str | PathLike[str], *, threshold: float | None = None, integer: bool = False
+    ) -> None:
         """Write the model as `nnexp export` does, in the format of the suffix: .json, .onnx or .h."""
         check_is_fitted(self)
-        self.model_.export(path)
+        self.model_.export(path, threshold=threshold, integer=integer)
 
     def _fit(self, X: Any, targets: Array, task: _Task, **options: Any) -> Self:
         table = self._validate_table(X, reset=True)
@@ -180,9 +184,9 @@ class _CompactEstimator(BaseEstimator):
 class CompactClassifier(ClassifierMixin, _CompactEstimator):
     """A small neural classifier for an array, or a DataFrame with text, categories and missing values.
 
-    Parameters: `weight_budget` and `input_budget` limit the non-zero weights and the columns used. `hidden`,
-    `activation`, `shortcuts`, `input_transform` and `restarts` are settings of the method `compact`; None
-    selects its default. `random_state` is the seed.
+    Parameters: `weight_budget`, `input_budget` and `flash_budget` limit the non-zero weights, the columns
+    used and the bytes of the integer C header. `hidden`, `activation`, `shortcuts`, `input_transform` and
+    `restarts` are settings of the method `compact`; None selects its default. `random_state` is the seed.
 
     Attributes: `classes_`, `feature_importances_` (they sum to 1), `weight_count_`, and `model_`, which is
     like the result of `nnexp.load_model`.

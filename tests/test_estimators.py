@@ -131,6 +131,17 @@ def test_budgets_hold_and_no_file_is_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_flash_budget_and_a_threshold_reach_the_exports(tmp_path):
+    frame, target = make_table()
+    estimator = CompactClassifier(flash_budget=900, **SMALL).fit(frame, target > 6)
+    estimator.export(tmp_path / "m.json", threshold=0.2)
+    estimator.export(tmp_path / "m.h", integer=True)
+    model = nnexp.load_model(tmp_path / "m.json")
+    assert (model.threshold, model.model.origin["settings"]["flash_budget"]) == (0.2, 900)
+    assert "m_classify(const int16_t" in (tmp_path / "m.h").read_text()
+    assert "0.2, which the scores do not reflect" in repr(model)
+
+
 def test_identifier_and_date_columns_are_inputs():
     days = np.random.default_rng(0).permutation(100)
     frame = pd.DataFrame({"id": np.arange(100), "day": pd.to_datetime(days, unit="D"), "constant": "a"})

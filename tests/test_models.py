@@ -94,6 +94,7 @@ def test_an_ambiguous_export_lists_the_simplest_options(stored):
     ]
     arguments = "export", "-e", "two", "--method", "adam", "-o"
     assert "--seed 9 is not stored" in invoke_expecting_error(stored, *arguments, "m.json", "--seed", 9)
+    assert "ends in .h" in invoke_expecting_error(stored, *arguments, "m.json", "--integer")
     assert ".json, .onnx or .h" in invoke_expecting_error(stored, *arguments, "m.txt")
 
 

@@ -21,6 +21,7 @@ MAX_LISTED_COLUMN_COUNT = 50
 @click.command()
 @add_run_options
 @click.option("--refit", is_flag=True, help="Train the cell again on all rows, and export that network.")
+@click.option("--integer", "is_integer", is_flag=True, help="Write a C header without floating point.")
 @click.option("--output", "-o", required=True, type=FILE_TYPE, help="NAME.json, NAME.onnx or NAME.h")
 def export(
     directory: Path,
@@ -29,6 +30,7 @@ def export(
     fold: int | None,
     threshold: Threshold,
     refit: bool,
+    is_integer: bool,
     plugins: tuple[Path, ...],
     output: Path,
 ) -> None:
@@ -38,13 +40,16 @@ def export(
     from nnexp.workflows.export import build_export_model
 
     reject_input_overwrite(output, *plugins, results_directory=directory)
-    validate_suffix(output)
+    validate_suffix(output, is_integer)
     runs = load_stored_runs(directory, selection, plugins)
     model = build_export_model(runs, refit, seed, fold, threshold, print_message)
     if output.suffix.lower() == ".json":
         model = record_source_files(model, runs.results.input_paths, output)
-    write_output([encode_model(model, output, print_message)], output)
+    messages: list[str] = []
+    write_output([encode_model(model, output, messages.append, is_integer)], output)
     _print_export_summary(model, output)
+    for message in messages:
+        print_message(message)
 
 
 def _print_export_summary(model: Model, output: Path) -> None:

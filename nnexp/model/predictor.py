@@ -85,9 +85,18 @@ class Predictor:
         records = read_model_records(self.model, Path(data) if isinstance(data, str | PathLike) else data)
         return read_raw_values(self.model, records, _warn, notify_missing=lambda message: None)
 
-    def export(self, path: str | PathLike[str]) -> None:
-        """Write the model in the format of the suffix of `path`: .json, .onnx or .h."""
-        Path(path).write_bytes(encode_model(self.model, Path(path), _warn))
+    def export(
+        self, path: str | PathLike[str], *, threshold: float | None = None, integer: bool = False
+    ) -> None:
+        """Write the model in the format of the suffix of `path`: .json, .onnx or .h.
+
+        `threshold` is stored in it. `integer` selects the C header without floating point, whose first
+        comment gives its size.
+        """
+        notify = (lambda message: None) if integer else _warn
+        Path(path).write_bytes(
+            encode_model(self.model.apply_threshold(threshold), Path(path), notify, integer)
+        )
 
 
 def _transpose_values(values: Array) -> Array:

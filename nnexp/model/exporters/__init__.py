@@ -10,7 +10,9 @@ from nnexp.model.model import Model
 SUFFIXES = (".json", ".onnx", ".h")
 
 
-def validate_suffix(path: Path) -> None:
+def validate_suffix(path: Path, is_integer: bool = False) -> None:
+    if is_integer and path.suffix.lower() != ".h":
+        raise InputError(f"cannot export to {path}: an integer model is a C header, whose name ends in .h.")
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot export to {path}: the name must end in .json, .onnx or .h.")
 
@@ -23,15 +25,19 @@ def validate_activation(name: str) -> None:
         )
 
 
-def encode_model(model: Model, path: Path, notify: Notify) -> bytes:
-    """Return the content of the file `path` for `model`. `notify` receives warnings."""
-    validate_suffix(path)
+def encode_model(model: Model, path: Path, notify: Notify, is_integer: bool = False) -> bytes:
+    """Return the content of the file `path` for `model`. `notify` receives warnings and size estimates."""
+    validate_suffix(path, is_integer)
     validate_activation(model.network.activation)
     match path.suffix.lower():
         case ".onnx":
             from nnexp.model.exporters.onnx_graph import encode_onnx
 
             return encode_onnx(model)
+        case ".h" if is_integer:
+            from nnexp.model.exporters.integer_header import encode_integer_header
+
+            return encode_integer_header(model, path.stem, notify)
         case ".h":
             from nnexp.model.exporters.c_header import encode_c_header
 
