@@ -2,11 +2,15 @@
 
 import json
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
 
+from nnexp.limits import FIRST_EVALUATION_SEED
+from nnexp.network import Network
 from nnexp.reporting.tables.render import View, render_results
 from nnexp.status import STATUSES
 from nnexp.store.records import CellInfo, DataInfo
@@ -15,6 +19,14 @@ from nnexp.store.stored_cell import StoredCell
 CONVERGENCE_SETTINGS = {"target_error": 0.1, "error_measure": "half_sse", "max_epochs": 100}
 
 _cell_numbers = count()
+
+
+@dataclass(eq=False)
+class SyntheticBatch:
+    fold: int
+    seeds: range
+    header: SimpleNamespace
+    load_arrays: Callable
 
 
 def make_cell(method, runs, settings=None, *, dataset="d", is_latest=True, missing=0, baseline=None, **info):
@@ -49,7 +61,15 @@ def make_cell(method, runs, settings=None, *, dataset="d", is_latest=True, missi
 def make_batch(seeds, *, fold=0, baseline=None, cpu_seconds=None, arrays=None):
     arrays = {name: np.array(values) for name, values in (arrays or {}).items()}
     header = SimpleNamespace(baseline=baseline or {}, cpu_seconds=cpu_seconds, array_names=tuple(arrays))
-    return SimpleNamespace(fold=fold, seeds=seeds, header=header, load_arrays=lambda *prefixes: arrays)
+    header.network = Network((7, 11, 1), "tanh", "linear")  # 100 weights
+    return SyntheticBatch(fold, seeds, header, lambda *prefixes: arrays)
+
+
+def add_evaluation_runs(cell, evaluation):
+    """Return `cell` with the runs of the cell `evaluation` as its evaluation runs."""
+    extra = evaluation.runs | {"seed": evaluation.runs["seed"] + FIRST_EVALUATION_SEED}
+    runs = {name: np.append(values, extra[name]) for name, values in cell.runs.items()}
+    return replace(cell, runs=runs, evaluation_seed_count=len(evaluation))
 
 
 def make_convergence_cell(method, epochs, settings=None, *, failure="max_epochs", **options):

@@ -36,7 +36,8 @@ methods:
 - {{method: bp, hidden: 3, max_epochs: 20, learning_rate: 1e300}}
 """
 STUDY_CONFIG = """dataset: [xor, {path: plants.csv, target: kind, ignore: mass}]
-seeds: 4
+seeds: 2
+evaluation_seeds: 3
 trials: 3
 hidden: 2
 max_epochs: 40
@@ -188,14 +189,14 @@ def test_best_overlays_the_reported_runs_of_the_selected_trials(stored):
     drawings = draw_kind(stored.directory, "study", "curves", best=True)
     (drawing,) = (each for each in drawings if "plants" in each.text.title)
     for method, method_runs in runs.groupby("method"):
-        best_cell = method_runs.query("seed % 2 == 0").groupby("cell").validation_loss.mean().idxmin()
+        best_cell = method_runs.query("not is_evaluation").groupby("cell").validation_loss.mean().idxmin()
         for panel, column in zip(drawing.panels, ("error", "validation_loss", "test_accuracy"), strict=True):
             (line,) = (
                 line
                 for line in panel.lines
                 if line.get_color() == METHOD_COLORS[method] and line.get_transform() == panel.transData
             )
-            expected = points[(points.cell == best_cell) & (points.seed % 2 == 1)][column].median()
+            expected = points[(points.cell == best_cell) & points.is_evaluation][column].median()
             assert dict(line.get_xydata().tolist())[10] == pytest.approx(expected)
 
 

@@ -1,11 +1,24 @@
-"""`table --summary`: ranks and tests against SciPy, its caption, and its false-positive rate."""
+"""`table --summary`: ranks and tests against SciPy, evaluation runs, and its false-positive rate."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
-from synthetic_cells import make_cell, make_convergence_cell, read_records, read_tables, render_cells
+from synthetic_cells import (
+    add_evaluation_runs,
+    make_batch,
+    make_cell,
+    make_convergence_cell,
+    read_records,
+    read_tables,
+    render_cells,
+)
 
+from nnexp.analysis.best import select_trials
+from nnexp.analysis.groups import group_cells
 from nnexp.analysis.study import build_study
+from nnexp.analysis.sweeps import group_into_sweeps
 from nnexp.errors import InputError
 
 METHODS = ["a", "b", "c"]
@@ -55,9 +68,15 @@ def test_losses_are_epochs_error_rates_and_rmse():
 
 def test_the_printed_tables():
     scores, pairs, _ = read_tables(make_study_cells(), summary=True)
-    assert list(scores["d1"].values()) == ["d1", "Test % ↑", "**89.0 ± 1.4**", "70.0 ± 1.4", "80.0 ± 1.4"]
-    assert list(scores["d0"].values()) == ["d0", "Epochs ↓", "**10**", "20", "30"]
-    assert list(scores["Mean rank"].values())[2:] == ["**1.06**", "2.56", "2.39"]
+    assert list(scores["d1"].values()) == ["d1", "Test % ↑", "**89.0 ± 12.7**", "70.0 ± 12.7", "80.0 ± 12.7"]
+    assert list(scores["d0"].values()) == [
+        "d0",
+        "Epochs ↓",
+        "**10**",
+        "**20**",
+        "**30**",
+    ]  # two seeds show nothing
+    assert list(scores["Mean rank"].values())[2:] == ["1.06", "2.56", "2.39"]
     assert scores["Wins/ties/losses"]["a"] == "17/1/0"
     assert list(pairs["b"].values()) == ["b", "**0.012**", "–", "3/2/4"]
 
@@ -86,7 +105,7 @@ def test_unsolved_medians_are_ranked_by_the_share_solved():
     epochs = {"a": [-100] * 3, "b": [-100, -100, 5], "c": [-100, 99, 99]}
     cells = [make_convergence_cell(method, values) for method, values in epochs.items()]
     assert [record["mean_rank"] for record in read_records(cells, summary=True)] == [3, 2, 1]
-    assert read_tables(cells, summary=True)[0]["d"]["b"] == "&gt;100 (33.3%)"
+    assert read_tables(cells, summary=True)[0]["d"]["b"] == "**&gt;100 (33.3%)**"
 
 
 def test_a_data_set_counts_once_and_only_with_every_method():
@@ -127,31 +146,6 @@ def test_the_protocol_table_has_columns_for_what_differs_and_deviations_are_mark
     assert r"\label{tab:summary}" in latex
 
 
-def make_tuned_copies(rng, dataset_count):
-    """Return trials of two copies of one noisy method, whose validation loss and test score share noise."""
-    cells = []
-    for index in range(dataset_count):
-        for method in ("original", "copy"):
-            for trial, noise in enumerate(rng.normal(size=(3, 4)) + rng.normal(size=(3, 1))):
-                runs = {
-                    "validation_loss": 9 + noise,
-                    "test_accuracy": (70 - noise + rng.normal(size=4)).round(),
-                }
-                settings, options = {"learning_rate": trial}, {"dataset": f"d{index}", "trial": trial}
-                cells.append(
-                    make_cell(method, runs, settings, **options)
-                    if index % 2
-                    else make_convergence_cell(method, (50 + 5 * noise).astype(int), settings, **options)
-                )
-    return cells
-
-
-def test_two_tuned_copies_of_one_method_are_called_different_no_more_often_than_the_level():
-    rng = np.random.default_rng(0)
-    p_values = [build_study(make_tuned_copies(rng, 9)).pairs["original", "copy"].p for _ in range(200)]
-    assert np.mean(np.array(p_values) <= 0.05) <= 0.05
-
-
 def test_a_larger_tuning_budget_is_no_advantage_where_settings_have_no_effect():
     rng, outcomes = np.random.default_rng(0), []
     for _ in range(100):
@@ -162,3 +156,135 @@ def test_a_larger_tuning_budget_is_no_advantage_where_settings_have_no_effect():
         ]
         outcomes.append(build_study(cells).pairs["many", "one"].wins)
     assert np.mean(outcomes) == pytest.approx(0.5, abs=0.12)
+
+
+def test_bold_entries_are_not_detectably_worse_than_the_best():
+    best = np.array([90.0, 70, 80, 60, 85, 75, 65, 95])
+    differences = {"best": 0, "near": [-9, 8, -7, 5, 0, -3, 1, -1], "worse": [-1, -2, -1, 0, -2, -1, -3, -1]}
+    cells = [make_cell(name, {"test_accuracy": best + values}) for name, values in differences.items()]
+    epochs = {"best": [10] * 8, "near": [9, *[99] * 7], "worse": [11] * 8}  # sign tests: p = 0.070 and 0.008
+    cells += [make_convergence_cell(name, values, dataset="x") for name, values in epochs.items()]
+    assert 2 * stats.ttest_1samp(differences["worse"], 0).pvalue < 0.05
+    table, records = read_tables(cells, summary=True)[0], read_records(cells, summary=True)
+    for dataset in ("d", "x"):
+        assert [table[dataset][name].startswith("**") for name in epochs] == [True, True, False]
+        assert [record[f"among_best:{dataset}"] for record in records] == [True, True, False]
+    low, high = stats.ttest_1samp(best, 0).confidence_interval()
+    assert table["d"]["best"] == f"**77.5 ± {(high - low) / 2:.1f}**"
+    assert (records[0]["low:d"], records[0]["high:d"]) == pytest.approx((low, high))
+    assert table["x"]["near"] == r"**99 \[9, 99\]**"
+
+
+def test_ranks_by_cpu_time_stand_beside_those_by_epochs():
+    cells = [
+        replace(make_convergence_cell(name, epochs), batches=[make_batch(range(3), cpu_seconds=seconds)])
+        for name, epochs, seconds in (
+            ("bp", [30, 40, -100], 0.17),
+            ("lm", [5, 10, 15], 0.3),
+            ("x", [-9] * 3, 0.01),
+        )
+    ]
+    cells += [
+        make_cell(name, {"test_rmse": [rmse]}, dataset="r") for rmse, name in enumerate(("x", "bp", "lm"))
+    ]
+    table = read_tables(cells, summary=True, cpu_time=True)[0]
+    assert list(table["Rank by epochs"].values())[2:] == ["2.00", "1.00", "3.00"]
+    assert list(table["Rank by CPU time"].values())[2:] == ["1.00", "2.00", "3.00"]
+    assert list(table[""].values())[1:] == ["CPU ms ↓", "40.0", "100", "∞"]
+    assert [record["mean_rank_by_cpu_time"] for record in read_records(cells, summary=True)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("variants", "expected"),
+    [
+        ([("a", "OBS", "full"), ("a", "OBD", "diagonal"), ("a", None, "full")], ["OBS", "OBD", "a"]),
+        ([("a", None, "full"), ("a", None, "snip")], ["full", "snip"]),
+        ([("a", None, "full"), ("a", None, "snip"), ("b", None, "full")], ["a full", "a snip", "b"]),
+        ([("a", "same", "full"), ("b", "same", "full")], ["same a", "same b"]),
+    ],
+)
+def test_labels_and_pruning_criteria_are_columns(variants, expected):
+    cells = [
+        make_cell(method, {"test_accuracy": [90, 91]}, {"saliency": saliency}, label=label)
+        for method, label, saliency in variants
+    ]
+    assert [record["method"] for record in read_records(cells, summary=True)] == expected
+
+
+def make_evaluated_trials():
+    """Return three trials. The last is fastest with restarts, the first by its median and on even seeds."""
+    epochs_by_trial = [[5, 5, 5, -100], [40] * 4, [20, 30, 20, 30]]
+    cells = [
+        make_convergence_cell("bp", epochs, {"learning_rate": trial + 1}, trial=trial)
+        for trial, epochs in enumerate(epochs_by_trial)
+    ]
+    cells = [replace(cell, evaluation_seed_count=7) for cell in cells]
+    # The evaluation runs of the second trial, from an earlier selection, must not select it.
+    cells[1] = add_evaluation_runs(cells[1], make_convergence_cell("bp", [1] * 7))
+    cells[2] = add_evaluation_runs(cells[2], make_convergence_cell("bp", [61, 62, 63, 64, 65, 66, 67]))
+    return cells
+
+
+def test_tuning_runs_select_a_trial_and_only_its_evaluation_runs_are_reported():
+    cells = make_evaluated_trials()
+    assert select_trials(cells) == [cells[2]]
+    assert (
+        read_tables(cells)[0]["bp"]["Epochs"]
+        == r"64 \[61, 67\]"
+        == read_tables(cells, summary=True)[0]["d"]["bp"]
+    )
+    assert "7 evaluation seeds" in render_cells(cells) and "7 evaluation seeds" in render_cells(
+        cells, summary=True
+    )
+    assert [(record["trial"], record["runs"]) for record in read_records(cells, best=True)] == [(2, 7)]
+
+
+def test_the_rows_and_the_sensitivity_of_trials_have_tuning_runs_only():
+    cells = make_evaluated_trials()
+    assert [(record["epochs"], record["runs"]) for record in read_records(cells)] == [
+        (5, 4),
+        (40, 4),
+        (25, 4),
+    ]
+    (sweep,) = group_into_sweeps(group_cells(cells)[0].cells)
+    assert sweep.compute_medians("epochs").tolist() == [5, 40, 25]
+    assert [run["is_evaluation"] for run in read_records(cells[2:], runs=True)] == [False] * 4 + [True] * 7
+
+
+@pytest.mark.parametrize("stored_count", [0, 3])
+def test_missing_evaluation_runs_are_named_and_other_seeds_are_reported_than_selected(stored_count):
+    *cells, selected = make_evaluated_trials()
+    selected = selected.filter_runs(np.arange(11) < 4 + stored_count)
+    cells.append(replace(selected, missing_evaluation_run_count=7 - stored_count if stored_count else 0))
+    for options in ({}, {"summary": True}):
+        text = render_cells(cells, "markdown", **options)
+        assert "trial of bp lacks its evaluation runs" in text and "nnexp run" in text
+    assert [(record["trial"], record["solved"]) for record in read_records(cells, best=True)] == [(0, 50)]
+
+
+def make_tuned_copies(rng, dataset_count):
+    """Return trials of two copies of one noisy method, whose validation loss and test score share noise."""
+
+    def make_trial(method, index, trial, noise):
+        settings, options = {"learning_rate": trial}, {"dataset": f"d{index}", "trial": trial}
+        if index % 2:
+            scores = (70 - noise + rng.normal(size=len(noise))).round()
+            return make_cell(
+                method, {"validation_loss": 9 + noise, "test_accuracy": scores}, settings, **options
+            )
+        epochs = np.where(noise > 1.5, -100, 50 + 5 * noise).astype(int)
+        return make_convergence_cell(method, epochs, settings, **options)
+
+    return [
+        add_evaluation_runs(*(make_trial(method, index, trial, rng.normal(size=size)) for size in (3, 10)))
+        for index in range(dataset_count)
+        for method in ("original", "copy")
+        for trial in range(2)
+    ]
+
+
+def test_two_tuned_copies_of_one_method_are_called_different_in_at_most_5_percent_of_cases():
+    rng = np.random.default_rng(0)
+    studies = [build_study(make_tuned_copies(rng, 12)) for _ in range(150)]
+    assert np.mean([study.pairs["original", "copy"].p <= 0.05 for study in studies]) <= 0.05
+    assert 0 < np.mean([len(row.best_methods) < 2 for study in studies for row in study.rows]) <= 0.05

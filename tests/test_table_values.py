@@ -169,7 +169,11 @@ def test_best_selects_on_the_validation_loss_of_the_even_seeds_and_reports_the_o
     ]
     (table,) = read_tables(cells, best=True)
     row = table["a"]
-    assert (row["Learning rate"], row["Settings tried"], row["Test %"]) == ("0.7", "2", "55.0 ± 7.1")
+    assert (row["Learning rate"], row["Settings tried"], row["Test %"]) == (
+        "0.7",
+        "2",
+        r"55.0 \[0.0, 100.0\]",
+    )
     assert table["b"]["Settings tried"] == "1"
     text = render_cells(cells, best=True)
     assert text.splitlines()[0] == "e: d (2-2-1), 2 seeds, step 3 (b)" and "even seeds" in text

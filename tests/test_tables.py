@@ -11,7 +11,7 @@ import pytest
 from conftest import format_csv, make_plant_table
 from scipy import stats
 from store_helpers import InProcessRunner
-from synthetic_cells import parse_markdown_tables
+from synthetic_cells import make_cell, parse_markdown_tables, render_cells
 
 import nnexp
 from nnexp import bundled
@@ -57,7 +57,16 @@ def test_json_is_valid_and_holds_what_csv_holds(bundled_results):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_alone_and_inside_a_paper(bundled_results):
     bundled_results("table", "--stats", "-o", "all.tex")
-    bundled_results("table", "-e", "labelled", "--summary", "-o", "summary.tex")
+    characters = "".join(map(chr, [*range(32, 127), *range(160, 400)])) + "ΑΓλς€"
+    rng = np.random.default_rng(0)
+    cells = [
+        make_cell(f"méthodę «{method}»", {"test_rmse": rng.random(6)}, dataset=characters[index::26])
+        for index in range(26)
+        for method in range(7)
+    ]
+    summary = render_cells(cells, "latex", summary=True)
+    assert summary.count(r"\scriptsize $\pm$") == len(cells)
+    bundled_results.write("summary.tex", summary)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     bundled_results.write("paper.tex", preamble + r"\input{all}\input{summary}The end.\end{document}")
     for name in ("summary.tex", "paper.tex"):
@@ -68,6 +77,7 @@ def test_latex_compiles_alone_and_inside_a_paper(bundled_results):
             stdin=subprocess.DEVNULL,
         )
         assert process.returncode == 0, process.stdout[-2000:]
+        assert b"Float too large" not in process.stdout
 
 
 def test_a_users_text_stays_text(bundled_results):
@@ -203,7 +213,8 @@ def test_printed_statistics_agree_with_pandas_and_scipy(cli):
         assert tests[label]["p"] == f"{holm_p_value:.3f}"
 
 
-STUDY_CONFIG = """seeds: 4
+STUDY_CONFIG = """seeds: 2
+evaluation_seeds: 6
 trials: 3
 max_epochs: 40
 dataset: [xor, {path: kinds.csv, target: kind}, {path: masses.csv, target: mass}]
@@ -225,11 +236,13 @@ def test_the_summary_prints_what_pandas_computes_from_the_runs(study_results):
     markdown = study_results("table", "--summary", "--cpu-time", "--format", "markdown").stdout
     table = parse_markdown_tables(markdown)[0]
     for (dataset, method), rows in runs[runs.dataset != "xor"].groupby(["dataset", "method"]):
-        best_trial = rows.query("seed % 2 == 0").groupby("trial").validation_loss.mean().idxmin()
-        reported = rows[(rows.trial == best_trial) & (rows.seed % 2 == 1)]
+        best_trial = rows[~rows.is_evaluation].groupby("trial").validation_loss.mean().idxmin()
+        reported = rows[(rows.trial == best_trial) & rows.is_evaluation]
         scores = reported["test_accuracy" if dataset == "kinds" else "test_rmse"]
         printed = [float(text) for text in table[dataset][method].strip("*").split(" ± ")]
-        assert printed == pytest.approx([scores.mean(), scores.std()], abs=0.051)
+        assert printed == pytest.approx(
+            [scores.mean(), stats.t.ppf(0.975, len(scores) - 1) * scores.sem()], abs=0.051
+        )
     assert float(table["CPU seconds"]["adam"]) > 0 and "compares implementations" in markdown
     assert table["Settings tried"]["adam"] == "3" and "On every data set" in markdown
 
@@ -249,7 +262,7 @@ def test_curves_end_with_their_runs(study_results):
     assert curves.epoch.max().to_dict() == runs.epochs.to_dict()
     assert curves.epoch.diff().min() == 1 and curves.epoch.min().max() == 0
     # 40 epochs are all recorded, so a curve includes the weights that early stopping restored.
-    regression = runs[(runs.dataset == "masses") & (runs.status != "diverged")]
+    regression = runs[(runs.dataset == "masses") & runs.is_evaluation & (runs.status != "diverged")]
     for key, run in regression.iterrows():
         curve = curves.get_group(key)
         best = curve.loc[curve.validation_loss.idxmin()]

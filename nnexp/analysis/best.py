@@ -168,7 +168,7 @@ def _select_cells(group: Group) -> Group:
     for name, cells in candidates.items():
         cell, reported_seeds[name] = _select_reported_runs(cells, column, group, has_selection)
         best_cells.append(cell)
-        if getattr(cell, "evaluation_seed_count", 0) and reported_seeds[name] != ReportedSeeds.EVALUATION:
+        if cell.evaluation_seed_count and reported_seeds[name] != ReportedSeeds.EVALUATION:
             unevaluated_names.append(name)
     if unevaluated_names:
         notes.append(

@@ -1,4 +1,4 @@
-"""Results as rows of plain values: one for each run, for each point of a curve, or for each cell."""
+"""Results as rows of plain values: one for each run, point of a curve, pruning step or cell."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
@@ -9,7 +9,9 @@ import numpy as np
 
 from nnexp import metrics
 from nnexp.analysis import published, summary
+from nnexp.analysis.paths import has_paths, load_paths
 from nnexp.csv_output import format_setting
+from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS, WEIGHTS
 from nnexp.network import Array
 from nnexp.status import STATUSES
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 IDENTITY = ("experiment", "dataset", "method", "label")
 RESULTS = ("status", EPOCHS, ERROR, WEIGHTS)
+EVALUATION = "is_evaluation"
 
 type Columns = dict[str, Array]
 
@@ -29,6 +32,11 @@ def _list_setting_names(cells: Sequence[StoredCell]) -> list[str]:
     return trial + list(dict.fromkeys(name for cell in cells for name in cell.info.settings))
 
 
+def _list_run_identifiers(cells: Sequence[StoredCell]) -> list[str]:
+    has_evaluation = any(cell.runs["seed"].max() >= FIRST_EVALUATION_SEED for cell in cells)
+    return [*IDENTITY, "fold", "seed", *([EVALUATION] if has_evaluation else []), *_list_setting_names(cells)]
+
+
 def build_run_header(cells: Sequence[StoredCell]) -> list[str]:
     recorded = dict.fromkeys(name for cell in cells for name in cell.runs)
     main_scores = [
@@ -36,7 +44,7 @@ def build_run_header(cells: Sequence[StoredCell]) -> list[str]:
         for is_regression in sorted({cell.info.data.regression for cell in cells})
         for partition in metrics.PARTITIONS
     ]
-    leading = [*IDENTITY, "fold", "seed", *_list_setting_names(cells), *RESULTS, *main_scores]
+    leading = [*_list_run_identifiers(cells), *RESULTS, *main_scores]
     return list(dict.fromkeys([*leading, *recorded, "cell"]))
 
 
@@ -69,8 +77,7 @@ def build_curve_frame(cells: Sequence[StoredCell]) -> pd.DataFrame:
     columns_by_cell = {cell: columns for cell in cells if (columns := _get_curve_columns(cell))}
     recorded = {name for columns in columns_by_cell.values() for name in columns}
     curve_names = [name for name in metrics.METRIC_BY_COLUMN if name in {*recorded, ERROR, VALIDATION_LOSS}]
-    settings = _list_setting_names(list(columns_by_cell))
-    header = [*IDENTITY, "fold", "seed", *settings, "status", "epoch", *curve_names]
+    header = [*_list_run_identifiers(list(columns_by_cell)), "status", "epoch", *curve_names]
     header += [*sorted(name for name in recorded if metrics.get_target_name(name)), "cell"]
     return _build_frame(header, list(columns_by_cell), list(columns_by_cell.values()))
 
@@ -83,11 +90,7 @@ def _get_curve_columns(cell: StoredCell) -> Columns:
     reference = max(curves.values(), key=lambda curve: len(curve.run_indices))
     last_epochs = cell.runs[EPOCHS][reference.run_indices, None]
     is_recorded = np.append(-1, reference.epochs[:-1]) < last_epochs  # (run_count, point_count)
-    run_indices = reference.run_indices.repeat(is_recorded.sum(axis=1))
-    run_columns = _get_run_columns(cell)
-    columns: Columns = {
-        name: run_columns[name][run_indices] for name in ("fold", "seed", "status") if name in run_columns
-    }
+    columns = _get_identifier_columns(cell, reference.run_indices.repeat(is_recorded.sum(axis=1)))
     columns["epoch"] = np.minimum(reference.epochs, last_epochs)[is_recorded]
     for name, curve in curves.items():
         values = np.full(is_recorded.shape, np.nan)
@@ -97,6 +100,32 @@ def _get_curve_columns(cell: StoredCell) -> Columns:
         values[rows] = curve.values
         columns[name] = values[is_recorded]
     return columns
+
+
+def build_path_frame(cells: Sequence[StoredCell]) -> pd.DataFrame:
+    """Return a row for each pruning step of each run of those `cells` that prune."""
+    cells = list(filter(has_paths, cells))
+    columns = list(map(_get_path_columns, cells))
+    recorded = [name for cell_columns in columns for name in cell_columns]
+    header = [*_list_run_identifiers(cells), "status", "step", WEIGHTS, "density", "selected"]
+    header += [name for name in recorded if name != EVALUATION]
+    return _build_frame(list(dict.fromkeys([*header, "cell"])), cells, columns)
+
+
+def _get_path_columns(cell: StoredCell) -> Columns:
+    paths = load_paths(cell)
+    steps, step_counts = np.concatenate(paths), list(map(len, paths))
+    columns = _get_identifier_columns(cell, np.arange(len(cell)).repeat(step_counts))
+    columns["step"] = np.concatenate(list(map(np.arange, step_counts)))
+    columns["density"] = steps[WEIGHTS] / cell.header.network.size
+    return columns | {name: steps[name] for name in steps.dtype.names or ()}
+
+
+def _get_identifier_columns(cell: StoredCell, run_indices: Array) -> Columns:
+    columns = _get_run_columns(cell)
+    return {
+        name: columns[name][run_indices] for name in ("fold", "seed", EVALUATION, "status") if name in columns
+    }
 
 
 def _build_frame(header: list[str], cells: Sequence[StoredCell], columns: list[Columns]) -> pd.DataFrame:
@@ -137,6 +166,7 @@ def _get_run_columns(cell: StoredCell) -> Columns:
     """Return the columns of `cell.runs`. A plugin's setting hides a metric of the same name."""
     excluded = {*cell.info.settings, *([] if cell.info.data.folds else ["fold"])}
     columns = {name: values for name, values in cell.runs.items() if name not in excluded}
+    columns[EVALUATION] = cell.runs["seed"] >= FIRST_EVALUATION_SEED
     return columns | {"status": np.array(STATUSES, object)[cell.runs["status"]]}
 
 

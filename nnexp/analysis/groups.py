@@ -15,6 +15,7 @@ from nnexp.store.stored_cell import StoredCell
 
 STOPPING = ("target_error", "error_measure", "max_epochs")
 RATES = ("learning_rate", "momentum")
+SALIENCY = "saliency"
 DERIVED_SETTINGS = ("slope_learning_rate", "output")  # each one's default follows another setting
 MAX_VALUE_LENGTH = 24
 
@@ -69,8 +70,7 @@ class Group:
         """The metric by which methods are compared."""
         if self.compares_convergence:
             return EPOCHS if self.has_target_error else ERROR
-        first = self.cells[0]
-        return summary.get_main_score(first, "test" if summary.has_test_rows(first) else "train")
+        return summary.get_reported_score(self.cells[0])
 
     @property
     def sensitivity_column(self) -> str:
@@ -160,7 +160,7 @@ def format_cell_name(cell: StoredCell, settings: Sequence[str], repeated_labels:
     """Return the label of `cell` if it is unique, else its method with its values of `settings`."""
     if cell.info.label and cell.info.label not in repeated_labels:
         return format_method_name(cell)
-    names = [name for name in settings if name in cell.info.non_default_names or name in (*RATES, "hidden")]
+    names = [name for name in settings if name in (*cell.info.non_default_names, *RATES, "hidden", SALIENCY)]
     return " ".join([format_method_name(cell), *format_assignments(cell, names)])
 
 

@@ -1,8 +1,12 @@
 """Pruning paths: the networks of a run at each size."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from nnexp.metrics import WEIGHTS
+from nnexp.analysis import summary
+from nnexp.metrics import WEIGHTS, get_metric
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
 
@@ -18,6 +22,36 @@ def load_paths(cell: StoredCell) -> list[Array]:
     batches = [cell.locate_run(index)[0] for index in range(len(cell))]
     steps = {batch: batch.load_arrays("paths")["paths"] for batch in dict.fromkeys(batches)}
     return [steps[b][steps[b]["seed"] == seed] for b, seed in zip(batches, cell.runs["seed"], strict=True)]
+
+
+def get_starting_size(cells: Iterable[StoredCell]) -> int:
+    """Return the weight count before pruning. Where it differs, the least, so that all have equal limits."""
+    return min(cell.header.network.size for cell in cells)
+
+
+def limit_sizes(cell: StoredCell, column: str, weight_limits: Sequence[int]) -> list[StoredCell]:
+    """Return `cell` at each of `weight_limits`: each run has the size and `column` of one step of its path.
+
+    That step is the largest network within the limit. A run without one predicts a constant, with no weights.
+    """
+    sizes, scores = np.empty((2, len(weight_limits), len(cell)))
+    baseline_score = summary.get_baseline_score(cell, column)
+    for run_index, steps in enumerate(load_paths(cell)):
+        steps = steps[steps[WEIGHTS].argsort(kind="stable")]
+        indices = steps[WEIGHTS].searchsorted(weight_limits, side="right")
+        sizes[:, run_index] = np.append(0, steps[WEIGHTS])[indices]
+        scores[:, run_index] = np.append(baseline_score, steps[column])[indices]
+    scores[np.isnan(scores)] = get_metric(column).worst_value
+    return [
+        replace(cell, runs=cell.runs | {WEIGHTS: x, column: y}) for x, y in zip(sizes, scores, strict=True)
+    ]
+
+
+def compute_size_curve(cell: StoredCell, column: str, weight_limits: Sequence[int]) -> Array:
+    """Return shape (3, limit_count): the mean of `column` under `limit_sizes`, within its interval."""
+    cells = limit_sizes(cell, column, weight_limits)
+    low, high = np.transpose([summary.compute_interval(each, column) for each in cells])
+    return np.array([low, [summary.compute_average(each, column) for each in cells], high])
 
 
 def select_cost_steps(steps: Array) -> list[int]:

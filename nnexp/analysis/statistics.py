@@ -83,6 +83,15 @@ def compute_sign_test(win_count: int, loss_count: int, alpha: float = ALPHA) -> 
     return Effect(100 * win_count / pair_count, (100 * float(low), 100 * float(high)), p)
 
 
+def compute_t_test(differences: Array) -> float:
+    """Return the two-sided p-value of Student's test that the mean of the finite `differences` is 0."""
+    if len(differences) < 2 or not differences.any():
+        return 1.0
+    with np.errstate(divide="ignore"):
+        statistic = abs(differences.mean()) * sqrt(len(differences)) / differences.std(ddof=1)
+    return 2 * float(scipy.special.stdtr(len(differences) - 1, -statistic))
+
+
 def compute_speed_up(baseline: Array, epochs: Array, limits: tuple[int, int]) -> SpeedUp:
     """Return the ratio of the medians of `baseline` and `epochs`, with a paired bootstrap interval.
 
@@ -138,10 +147,7 @@ def compute_paired_difference(baseline: Array, values: Array, alpha: float = ALP
     # An infinite difference, from a diverged run, outweighs all finite ones. Rounding restores exact ties.
     scaled = (differences / scale).clip(-len(differences), len(differences)).round(12)
     if np.count_nonzero(scaled) > MAX_PERMUTED_PAIR_COUNT and np.ptp(scaled):
-        p, (low, high) = (
-            float(scipy.stats.ttest_1samp(scaled, 0).pvalue),
-            compute_mean_interval(scaled, alpha),
-        )
+        p, (low, high) = compute_t_test(scaled), compute_mean_interval(scaled, alpha)
     else:
         p, (low, high) = _run_sign_flip_test(scaled, alpha)
     return Effect(mean, (low * scale, high * scale) if is_finite.all() else (nan, nan), p)

@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from math import ceil, isinf, log2
+from math import ceil, isfinite, isinf, log2
 
 import numpy as np
 
 from nnexp.analysis import statistics, summary
 from nnexp.analysis.best import select_best_settings
 from nnexp.analysis.groups import Group, Tuning, group_cells, is_comparable
+from nnexp.analysis.paths import get_starting_size, limit_sizes
 from nnexp.analysis.statistics import ALPHA, FriedmanResult
 from nnexp.errors import InputError, format_list, format_suggestion
-from nnexp.metrics import EPOCHS, get_metric
+from nnexp.metrics import EPOCHS, WEIGHTS, get_metric
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
 
@@ -24,6 +25,7 @@ class StudyRow:
     """One data set."""
 
     group: Group  # from `select_best_settings`
+    weight_limit: int | None = None  # within which the scores were read from the pruning paths
 
     @property
     def name(self) -> str:
@@ -43,6 +45,14 @@ class StudyRow:
         assert self.group.tuning is not None
         return self.group.tuning
 
+    @cached_property
+    def best_methods(self) -> set[str]:
+        """The best method, and those that are not detectably worse after Holm's correction."""
+        best = min(self.group.cells, key=lambda cell: _compute_rank_key(cell, self.column))
+        others = {name: cell for name, cell in self.cells.items() if cell is not best}
+        p_values = statistics.adjust_holm([_test_inferiority(c, best, self.column) for c in others.values()])
+        return self.cells.keys() - {name for name, p in zip(others, p_values, strict=True) if p <= ALPHA}
+
 
 @dataclass(frozen=True)
 class PairResult:
@@ -61,6 +71,7 @@ class Study:
     incomplete_rows: list[StudyRow]  # shown, but neither ranked nor tested
     baseline: str | None  # if given, only the pairs that include this method are tested
     notes: dict[str, list[str]]  # the names of the data sets to which each note applies
+    density: float | None = None  # the fraction of the starting weights to which the rows are limited
 
     @property
     def subject(self) -> str:
@@ -89,8 +100,23 @@ class Study:
     @cached_property
     def ranks(self) -> Array:
         """Shape (dataset_count, method_count). The best is 1, and tied methods share their mean rank."""
-        keys = [[compute_rank_key(row.cells[m], row.column) for m in self.methods] for row in self.rows]
-        return np.array([[sorted(row).index(key) + (row.count(key) + 1) / 2 for key in row] for row in keys])
+        return _rank_rows(
+            [[_compute_rank_key(row.cells[m], row.column) for m in self.methods] for row in self.rows]
+        )
+
+    @cached_property
+    def cpu_time_ranks(self) -> Array | None:
+        """`ranks` by the CPU time to the target, of the rows that have one. None if no row has its times."""
+        keys = [
+            [_compute_rank_key(cell, EPOCHS, summary.compute_cpu_seconds_to_target(cell)) for cell in cells]
+            for cells in ([row.cells[m] for m in self.methods] for row in self.rows if row.column == EPOCHS)
+        ]
+        return _rank_rows(keys) if keys and not np.isnan(keys).any() else None
+
+    @property
+    def epoch_ranks(self) -> Array:
+        """Those rows of `ranks` that are by epochs."""
+        return self.ranks[[row.column == EPOCHS for row in self.rows]]
 
     @property
     def mean_ranks(self) -> Array:
@@ -104,9 +130,25 @@ class Study:
     def tested_pairs(self) -> list[tuple[str, str]]:
         return [pair for pair in combinations(self.methods, 2) if self.baseline in (None, *pair)]
 
-    def list_candidates(self, method: str) -> list[list[StoredCell]]:
-        """Return the cells of `method` that competed on each ranked data set."""
-        return [row.tuning.candidates[method] for row in self.rows]
+    def count_candidates(self, method: str) -> list[int]:
+        """Return the number of settings of `method` that competed on each ranked data set."""
+        return [len(row.tuning.candidates[method]) for row in self.rows]
+
+    def sum_cpu_seconds(self, method: str) -> float:
+        """Return the CPU time of the tuning runs of all settings of `method`."""
+        cells = [cell for row in self.rows for cell in row.tuning.candidates[method]]
+        return sum(len(cell) * summary.compute_cpu_seconds_per_run(cell) for cell in cells)
+
+    def list_deviations(self, method: str) -> list[str]:
+        """Return the settings of the shared protocol that `method` does not follow."""
+        return list(dict.fromkeys(n for row in self.rows for n in row.cells[method].info.protocol_deviations))
+
+    def compute_used_size_percent(self, method: str) -> float:
+        """Return the mean size of the networks of `method` as a percentage of the weight limit."""
+        shares = [
+            summary.compute_average(row.cells[method], WEIGHTS) / (row.weight_limit or 1) for row in self.rows
+        ]
+        return 100 * sum(shares) / len(shares)
 
     def count_outcomes(self, method: str, opponents: Sequence[str]) -> tuple[int, int, int]:
         """Return the wins, ties and losses of `method` against `opponents` on all data sets."""
@@ -142,11 +184,37 @@ class Study:
         return len(self.rows) >= self.min_dataset_count
 
 
-def compute_rank_key(cell: StoredCell, column: str) -> tuple[float, float]:
-    """Return a key of which less is better. Among unsolved medians, the share solved decides."""
-    loss = get_metric(column).loss_sign * summary.compute_average(cell, column)
+def _compute_rank_key(cell: StoredCell, column: str, value: float | None = None) -> tuple[float, float]:
+    """Return a key of `value`, by default the average, of which less is better.
+
+    Among unsolved medians, the share solved decides.
+    """
+    loss = get_metric(column).loss_sign * (summary.compute_average(cell, column) if value is None else value)
     solved_percent = summary.compute_solved_percent(cell) if column == EPOCHS and isinf(loss) else 0.0
     return float(f"{loss:.11e}"), -solved_percent  # rounded, so that the order of a sum breaks no tie
+
+
+def _rank_rows(keys: list[list[tuple[float, float]]]) -> Array:
+    return np.array([[sorted(row).index(key) + (row.count(key) + 1) / 2 for key in row] for row in keys])
+
+
+def _test_inferiority(cell: StoredCell, best: StoredCell, column: str) -> float:
+    """Return the two-sided p-value of `cell` against `best` over their common seeds, or 1 unless it is worse.
+
+    Medians take the sign test, which unsolved runs do not affect, and means the paired t-test.
+    """
+    best_values, values = summary.pair_by_seed(best, cell, column)
+    if summary.is_summarized_by_median(column):
+        loss_count, win_count = int((values > best_values).sum()), int((values < best_values).sum())
+        return statistics.compute_sign_test(win_count, loss_count).p if loss_count > win_count else 1.0
+    if not isfinite(summary.compute_average(cell, column)):
+        return 0.0
+    differences = np.where(np.isclose(values, best_values, 1e-11, 0), 0, values - best_values)
+    return (
+        statistics.compute_t_test(differences)
+        if get_metric(column).loss_sign * differences.sum() > 0
+        else 1.0
+    )
 
 
 def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Study:
@@ -179,6 +247,20 @@ def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Stu
         )
     incomplete_rows = [row for row in rows if len(row.cells) < len(methods)]
     return Study(methods, complete_rows, incomplete_rows, baseline and _find_method(baseline, methods), notes)
+
+
+def limit_density(study: Study, density: float) -> Study:
+    """Return `study`, whose cells all have pruning paths, at `density` times the starting weights."""
+    rows = [_limit_row(row, density) for row in study.rows]
+    incomplete_rows = [_limit_row(row, density) for row in study.incomplete_rows]
+    return replace(study, rows=rows, incomplete_rows=incomplete_rows, density=density)
+
+
+def _limit_row(row: StudyRow, density: float) -> StudyRow:
+    group = replace(row.group, compares_convergence=False)
+    weight_limit = int(density * get_starting_size(group.cells) + 1e-9)  # 0.29 * 100 is below 29
+    cells = [limit_sizes(cell, group.ranked_column, [weight_limit])[0] for cell in group.cells]
+    return StudyRow(replace(group, cells=cells), weight_limit)
 
 
 def _get_group_priority(group: Group) -> tuple[bool, int]:

@@ -38,6 +38,11 @@ def get_main_score(cell: StoredCell, partition: metrics.Partition) -> str:
     return metrics.get_main_score(cell.info.data.regression, partition)
 
 
+def get_reported_score(cell: StoredCell) -> str:
+    """Return the main test score, or without test rows the main training score."""
+    return get_main_score(cell, "test" if has_test_rows(cell) else "train")
+
+
 def get_converged_mask(cell: StoredCell) -> Array:
     return cell.runs["status"] == CONVERGED
 
@@ -128,6 +133,12 @@ def pair_by_seed(baseline: StoredCell, cell: StoredCell, column: str) -> tuple[A
 def compute_cpu_seconds_per_run(cell: StoredCell) -> float:
     """Return the mean CPU time of the runs of `cell`, or NaN if it was not recorded."""
     return nan if cell.cpu_seconds is None else cell.cpu_seconds / len(cell)
+
+
+def compute_cpu_seconds_to_target(cell: StoredCell) -> float:
+    """Return the median epochs times the mean CPU time of an epoch. Only batches of runs are timed."""
+    epoch_count = max(1, int(cell.runs[EPOCHS].sum(dtype=np.int64)))
+    return compute_median(cell, EPOCHS) * compute_cpu_seconds_per_run(cell) * len(cell) / epoch_count
 
 
 def select_preferred_run(cell: StoredCell, run_indices: Array) -> tuple[int, str]:

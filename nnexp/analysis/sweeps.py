@@ -11,6 +11,7 @@ import numpy as np
 from nnexp.analysis import summary
 from nnexp.analysis.groups import (
     DERIVED_SETTINGS,
+    SALIENCY,
     find_differing_settings,
     format_assignments,
     format_method_name,
@@ -18,8 +19,6 @@ from nnexp.analysis.groups import (
 )
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
-
-SALIENCY = "saliency"
 
 
 @dataclass(frozen=True)

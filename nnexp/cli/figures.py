@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 
 # Repeated from reporting.plots, so that --help does not import Matplotlib.
 STUDY_KINDS = ("ranks", "profile", "tuning")
-PLOT_KINDS = (*STUDY_KINDS, "curves", "solved", "sweep", "slopes", "saturation", "path", "network")
+PLOT_KINDS = (
+    *STUDY_KINDS,
+    "curves",
+    "solved",
+    "sweep",
+    "slopes",
+    "saturation",
+    "sparsity",
+    "path",
+    "network",
+)
 FILE_FORMATS = ("png", "svg", "pdf")
 
 
@@ -89,6 +99,7 @@ def _render_figures(
             f"cannot compare the methods of {name}: {cause}" for name, cause in errors.items()
         ]
     for results in all_results:
+        yield from ((results.directory, figure) for figure in renderer.render_experiment(results))
         for _, figures in renderer.render_groups(results):
             yield from ((results.directory, figure) for figure in figures)
 

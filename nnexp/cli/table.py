@@ -1,5 +1,6 @@
 """`nnexp table`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,14 @@ CONFLICTS = {
 }
 
 
+def _parse_densities(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...]:
+    with suppress(ValueError):
+        densities = () if text is None else tuple(dict.fromkeys(map(float, text.split(","))))
+        if all(0 < density <= 1 for density in densities):
+            return densities
+    raise InputError(f"--density {text}: give fractions above 0 and up to 1, such as 0.5,0.2,0.1.")
+
+
 @click.command()
 @selection_options
 @click.option(
@@ -28,6 +37,13 @@ CONFLICTS = {
     help="[default: by the suffix of -o, else text]",
 )
 @click.option("--summary", is_flag=True, help="Data sets against methods, with ranks and tests.")
+@click.option(
+    "--density",
+    "densities",
+    metavar="D,...",
+    callback=_parse_densities,
+    help="The summary of pruning methods, at these fractions of the starting weights.",
+)
 @click.option("--best", is_flag=True, help="Each method at its best setting.")
 @click.option("--grid", is_flag=True, help="Learning rate against momentum.")
 @click.option("--trials", is_flag=True, help="A row for each trial, not only each method's best.")
@@ -46,6 +62,7 @@ def table(
     from nnexp.store.results import read_results
 
     output_format = output_format or FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    options["summary"] |= bool(options["densities"])
     for layout, conflicts in CONFLICTS.items():
         for name in conflicts:
             if options[layout] and options[name]:

@@ -1,6 +1,7 @@
 """Cells, groups and their aggregates in words, for both tables and figures."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from math import isinf, isnan
 
 import numpy as np
@@ -19,7 +20,7 @@ from nnexp.analysis.groups import (
 from nnexp.errors import format_count, format_list
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.metrics import EPOCHS, get_description
-from nnexp.reporting.number_formats import NONE, format_metric
+from nnexp.reporting.number_formats import NONE, format_estimate, format_metric
 from nnexp.status import CONVERGED, MAX_EPOCHS
 from nnexp.store.stored_cell import StoredCell
 
@@ -98,15 +99,19 @@ def describe_differing_defaults(cells: Sequence[StoredCell], excluded: Collectio
     return [f"Defaults that differ: {'; '.join(parts)}."] if parts else []
 
 
+def get_seed_noun(cells: Sequence[StoredCell]) -> str:
+    return "evaluation seed" if all(c.runs["seed"][0] >= FIRST_EVALUATION_SEED for c in cells) else "seed"
+
+
 def describe_sample_size(cells: Sequence[StoredCell]) -> list[str]:
     """Return the seed and fold counts as a part of a title, or no part if they differ among `cells`."""
     sizes = {(len(cell), cell.info.data.folds or 1) for cell in cells}
     run_count, fold_count = next(iter(sizes))
     if len(sizes) > 1 or run_count % fold_count or any(cell.missing_run_count for cell in cells):
         return []
-    noun = "evaluation seed" if all(c.runs["seed"][0] >= FIRST_EVALUATION_SEED for c in cells) else "seed"
     return [
-        format_count(run_count // fold_count, noun) + (f" × {fold_count} folds" if fold_count > 1 else "")
+        format_count(run_count // fold_count, get_seed_noun(cells))
+        + (f" × {fold_count} folds" if fold_count > 1 else "")
     ]
 
 
@@ -133,3 +138,10 @@ def format_average(cell: StoredCell, column: str) -> str:
         return format_value(cell, column, summary.compute_median(cell, column))
     statistics = summary.compute_mean_std(cell, column)
     return format_metric(statistics.mean, column, statistics.sd)
+
+
+def format_average_with_interval(cell: StoredCell, column: str) -> str:
+    interval = summary.compute_interval(cell, column)
+    return format_estimate(
+        summary.compute_average(cell, column), interval, partial(format_value, cell, column)
+    )

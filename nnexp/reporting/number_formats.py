@@ -1,6 +1,6 @@
 """The formatting of numbers in tables and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import floor, isfinite, isnan, log10
 
 from nnexp.metrics import get_metric
@@ -87,3 +87,13 @@ def format_range(counts: Sequence[int]) -> str:
 
 def format_heading(setting: str) -> str:
     return setting.replace("_", " ").capitalize().replace("Bic ", "BIC ")
+
+
+def format_estimate(
+    value: float, interval: tuple[float, float], format_number: Callable[[float], str]
+) -> str:
+    return format_number(value) + format_interval(interval, format_number)
+
+
+def format_interval(interval: tuple[float, float], format_number: Callable[[float], str]) -> str:
+    return "" if isnan(interval[0]) else f" [{format_number(interval[0])}, {format_number(interval[1])}]"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import compare_cells
 from nnexp.analysis.groups import Group, format_method_name
+from nnexp.analysis.paths import has_paths
+from nnexp.analysis.study import limit_density
 from nnexp.csv_output import format_setting
 from nnexp.errors import InputError, Notify
 from nnexp.reporting.html import render_page
 from nnexp.reporting.number_formats import NONE
-from nnexp.reporting.plots import GROUP_KINDS, STUDY_KINDS, FigureRenderer, find_studies
+from nnexp.reporting.plots import EXPERIMENT_KINDS, GROUP_KINDS, STUDY_KINDS, FigureRenderer, find_studies
 from nnexp.reporting.plots.encoding import INDEXED_PNG, RenderedFigure
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.tables.comparison_tables import build_comparison_tables
@@ -21,6 +23,7 @@ from nnexp.reporting.tables.study_table import build_study_tables
 from nnexp.reporting.tables.table import Table
 from nnexp.store.results import Results
 
+DENSITIES = (0.5, 0.2, 0.1)  # at which a summary of pruning methods is repeated
 MAX_LISTED_CELL_COUNT = 24  # a larger group is a sweep, which is summarised before it is listed
 MAX_OPEN_ROW_COUNT = 48  # a longer table is collapsed
 MAX_OPEN_PART_COUNT = 3  # with more data sets, the statistics and figures of each are collapsed
@@ -49,13 +52,19 @@ class Section:
 
 def render_report(all_results: Sequence[Results], notify: Notify) -> str:
     """Return the HTML. A figure that cannot be drawn is named in it, and passed to `notify`."""
-    renderer = FigureRenderer([*STUDY_KINDS, *GROUP_KINDS], INDEXED_PNG, PlotOptions())
-    summaries, figures_by_name = [], {}
+    renderer = FigureRenderer([*STUDY_KINDS, *EXPERIMENT_KINDS, *GROUP_KINDS], INDEXED_PNG, PlotOptions())
+    summaries, figures_by_name = (
+        [],
+        {each.name: list(renderer.render_experiment(each)) for each in all_results},
+    )
     study_errors: dict[str, str] = {}
     for named in find_studies(all_results, study_errors):
-        figures = list(renderer.render_study(named))
-        if named.study.has_ranking or any(row.group.has_trials for row in named.study.rows):
-            summaries.append(Part(named.name, build_study_tables(named.study), figures))
+        study, studies = named.study, [named.study]
+        figures = [*figures_by_name.pop(named.name, []), *renderer.render_study(named)]
+        if all(has_paths(cell) for row in (*study.rows, *study.incomplete_rows) for cell in row.group.cells):
+            studies += [limit_density(study, density) for density in DENSITIES]
+        if study.has_ranking or any(row.group.has_trials for row in study.rows):
+            summaries.append(Part(named.name, build_study_tables(studies), figures))
         else:
             figures_by_name[named.name] = figures
     sections = [_build_section(each, renderer, figures_by_name.get(each.name, [])) for each in all_results]

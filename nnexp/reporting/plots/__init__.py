@@ -11,13 +11,14 @@ from pathlib import Path
 from nnexp.analysis.groups import STOPPING, Group, group_cells
 from nnexp.analysis.study import Study, build_study
 from nnexp.errors import InputError
-from nnexp.reporting.plots import curves, network, path, ranks, saturation, solved, sweeps, tuning
+from nnexp.reporting.plots import curves, network, path, ranks, saturation, solved, sparsity, sweeps, tuning
 from nnexp.reporting.plots.canvas import Drawing, use_figure_style
 from nnexp.reporting.plots.encoding import RenderedFigure, render_figure
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.store.results import Results
 
 STUDY_KINDS = {"ranks": ranks.draw_ranks, "profile": ranks.draw_profiles, "tuning": tuning.draw_tuning_curves}
+EXPERIMENT_KINDS = {"sparsity": sparsity.draw_sparsity}
 GROUP_KINDS = {
     "curves": curves.draw_learning_curves,
     "solved": solved.draw_solved_fraction,
@@ -69,6 +70,11 @@ class FigureRenderer:
         for kind in filter(STUDY_KINDS.__contains__, self.kinds):
             draw = partial(STUDY_KINDS[kind], named.study)
             yield from self._render(kind, named.name, [named.name], draw)
+
+    def render_experiment(self, results: Results) -> Iterator[RenderedFigure]:
+        for kind in filter(EXPERIMENT_KINDS.__contains__, self.kinds):
+            draw = partial(EXPERIMENT_KINDS[kind], group_cells(results.cells), self.options)
+            yield from self._render(kind, results.name, [results.name], draw)
 
     def render_groups(self, results: Results) -> Iterator[tuple[Group, list[RenderedFigure]]]:
         groups = group_cells(results.cells)

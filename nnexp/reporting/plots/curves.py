@@ -18,7 +18,8 @@ from nnexp.reporting.plots.palette import BLACK, GREY, METHOD_COLORS, assign_sty
 
 MAX_OVERLAID_CELL_COUNT = 8
 MAX_GROWTH, MAX_DECREASE = 100, 1e5  # factors from the largest initial loss to the ends of its axis
-TARGET_STYLE: LineStyle = {"color": BLACK, "linestyle": ":", "linewidth": 0.8}
+MAX_BAND_RATIO = 3  # of the end of that axis to the largest median
+REFERENCE_STYLE: LineStyle = {"color": BLACK, "linestyle": ":", "linewidth": 0.8}
 
 
 def _compute_bands(plotted: PlottedCells, column: str) -> dict[str, Band]:
@@ -42,7 +43,8 @@ def _fit_value_scale(bands: dict[str, Band], column: str, group: Group) -> Scale
         return fit_scale(quartiles, label)
     values, medians = quartiles.ravel(), quartiles[1]
     if (initial_value := max(np.nan_to_num(band.quartiles[1, 0]) for band in bands.values())) > 0:
-        values = values.clip(initial_value / MAX_DECREASE, initial_value * MAX_GROWTH)
+        highest = min(initial_value * MAX_GROWTH, MAX_BAND_RATIO * np.nanmax(medians))
+        values = values.clip(initial_value / MAX_DECREASE, highest)
     is_log = exceeds_ratio(medians[medians > 0], 20)
     if column == ERROR:
         label += f" ({'/'.join(group_methods_by_value(group.cells, 'error_measure')) or 'own measure'})"
@@ -58,7 +60,7 @@ def _describe_bands(bands: dict[str, Band]) -> str:
 
 def _draw_target(panel: Axes, group: Group) -> None:
     if group.has_target_error:
-        panel.axhline(group.cells[0].info.settings["target_error"], **TARGET_STYLE)
+        panel.axhline(group.cells[0].info.settings["target_error"], **REFERENCE_STYLE)
 
 
 def draw_learning_curves(group: Group, options: PlotOptions) -> Iterator[Drawing]:
@@ -97,7 +99,7 @@ def _draw_overlaid_curves(group: Group, plotted: PlottedCells, bands: dict[str, 
     """Draw a panel for each metric in `bands`, with a line for each cell."""
     styles, epoch_scale = assign_styles(plotted.cells), _fit_epoch_scale(bands[ERROR])
     legend = [(name, styles[name]) for name in bands[ERROR]]
-    legend += [("target", TARGET_STYLE)] if group.has_target_error else []
+    legend += [("target", REFERENCE_STYLE)] if group.has_target_error else []
     restoration = "Tables score the weights that early stopping restores." if VALIDATION_LOSS in bands else ""
     caption = join_sentences(_describe_bands(bands[ERROR]), restoration, plotted.note)
     drawing = create_drawing(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from zlib import crc32
 
-from nnexp.analysis.sweeps import SALIENCY
+from nnexp.analysis.groups import SALIENCY
 from nnexp.reporting.plots.canvas import LineStyle
 from nnexp.store.stored_cell import StoredCell
 
@@ -25,7 +25,7 @@ METHOD_COLORS = {
     "compact": "#332288",
     "linear": GREY,
 }
-SALIENCY_COLORS = {"diagonal": BLUE, "magnitude": ORANGE, "random": GREY}  # in place of the method's colour
+SALIENCY_COLORS = {"diagonal": BLUE, "magnitude": ORANGE, "random": GREEN}  # in place of the method's colour
 PLUGIN_COLORS = ("#7B2FBE", "#17BECF", "#8C564B", "#E7298A", "#7FB800", "#004D40", "#B2182B")
 DASHES = ("-", "--", ":", "-.")
 MARKERS = ("", "o", "s", "^", "D")

@@ -16,6 +16,7 @@ from nnexp.network import Array
 from nnexp.reporting.number_formats import count_metric_decimals, format_metric
 from nnexp.reporting.plots.axes import Scale, exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
+from nnexp.reporting.plots.curves import REFERENCE_STYLE
 from nnexp.reporting.plots.options import PlotOptions, PlottedCells, select_cells
 from nnexp.reporting.plots.palette import BLACK, GREY, get_color
 from nnexp.store.stored_cell import StoredCell
@@ -23,7 +24,6 @@ from nnexp.store.stored_cell import StoredCell
 MAX_COLUMN_COUNT, MAX_RUN_COUNT = 4, 20
 MIN_LOG_RATIO = 8  # of the largest to the selected value, from which an axis is logarithmic
 SELECTED_STYLE: LineStyle = {"marker": "o", "markerfacecolor": "white", "linestyle": "", "zorder": 3}
-BUDGET_STYLE: LineStyle = {"color": BLACK, "linestyle": ":", "linewidth": 1}
 TRAIN_STYLE: LineStyle = {"color": GREY, "linestyle": "--", "linewidth": 1.2}
 
 
@@ -92,13 +92,13 @@ def _draw_figure(group: Group, all_paths: Sequence[CellPaths], note: str) -> Dra
     cells = [paths.cell for paths in all_paths]
     train_column = summary.get_main_score(cells[0], "train")
     has_test_rows = summary.has_test_rows(cells[0])
-    column = summary.get_main_score(cells[0], "test") if has_test_rows else train_column
+    column = summary.get_reported_score(cells[0])
     scores = np.concatenate([paths.preferred[name] for paths in all_paths for name in (train_column, column)])
     score_scale = fit_scale(scores, get_description(column).partition(" ")[2])
     legend = [("train", TRAIN_STYLE), ("test", {"color": BLACK})] if has_test_rows else []
     legend.append(("selected", SELECTED_STYLE | {"color": BLACK}))
     if any(cell.info.settings.get("weight_budget") for cell in cells):
-        legend.append(("weight budget", BUDGET_STYLE))
+        legend.append(("weight budget", REFERENCE_STYLE))
     caption = (
         f"Pruning runs from right to left. In colour: the run with {select_exported_run(cells[0])[1]}. Thin: "
         f"the first {format_count(max(len(paths.others) for paths in all_paths), 'run')}. Lists: the "
@@ -122,7 +122,7 @@ def _draw_figure(group: Group, all_paths: Sequence[CellPaths], note: str) -> Dra
         _draw_costs(bottom, paths.preferred, column, style)
         if budget := paths.cell.info.settings.get("weight_budget"):
             for panel in (top, bottom):
-                panel.axvline(budget, **BUDGET_STYLE)
+                panel.axvline(budget, **REFERENCE_STYLE)
     return drawing
 
 

@@ -18,12 +18,14 @@ from nnexp.reporting.descriptions import (
     describe_sample_size,
     describe_tuning,
     format_average,
+    format_average_with_interval,
 )
 from nnexp.reporting.number_formats import compute_rounded_loss, format_heading, format_significant
 from nnexp.reporting.tables import published
 from nnexp.reporting.tables.table import TableColumn, mark_best
 from nnexp.store.stored_cell import StoredCell
 
+INTERVAL_NOTE = "In brackets: the 95% interval over seeds. A median needs six."
 CPU_TIME_NOTE = "CPU time compares implementations, not methods, and depends on the machine."
 
 
@@ -69,8 +71,8 @@ def build_run_columns(group: Group, shows_cpu_time: bool, shows_run_count: bool 
     return columns
 
 
-def build_metric_column(cells: Sequence[StoredCell], column: str, *, is_ranked: bool = True) -> TableColumn:
-    """Return the average of `column` for each of `cells`. If `is_ranked`, the best is marked.
+def build_metric_column(group: Group, column: str, *, is_ranked: bool = True) -> TableColumn:
+    """Return the average of `column` for each cell. If `is_ranked`, the best is marked.
 
     A training score is never marked, nor is a mean that includes a diverged run.
     """
@@ -80,15 +82,18 @@ def build_metric_column(cells: Sequence[StoredCell], column: str, *, is_ranked: 
         compute_rounded_loss(summary.compute_average(cell, column), column)
         if is_ranked and is_comparable(cell) and (is_robust or not summary.count_diverged_runs(cell))
         else None
-        for cell in cells
+        for cell in group.cells
     ]
-    entries = [format_average(cell, column) for cell in cells]
+    has_interval = group.tuning and column == group.ranked_column
+    entries = [
+        (format_average_with_interval if has_interval else format_average)(c, column) for c in group.cells
+    ]
     return TableColumn(metrics.get_heading(column), mark_best(entries, losses))
 
 
 def build_group_notes(group: Group, shown_settings: Sequence[str], shows_cpu_time: bool) -> list[str]:
     """Return the notes that any table of `group` needs. `shown_settings` are in its columns already."""
-    notes = [*([describe_tuning(group.tuning)] if group.tuning else []), *group.notes]
+    notes = [*([describe_tuning(group.tuning), INTERVAL_NOTE] if group.tuning else []), *group.notes]
     if group.tuning and _has_settings_in_note(group):
         for name, cell in zip(group.names, group.cells, strict=True):
             if assignments := format_assignments(cell, _list_tuned_cell_settings(group, cell)):

@@ -7,12 +7,14 @@ from math import isinf, isnan
 from nnexp.analysis import summary
 from nnexp.analysis.comparisons import NO_INTERVAL, Comparison, EpochComparison
 from nnexp.analysis.groups import Group
-from nnexp.analysis.statistics import Effect, Interval
+from nnexp.analysis.statistics import Effect
 from nnexp.metrics import EPOCHS, get_heading
 from nnexp.reporting.descriptions import format_value
 from nnexp.reporting.number_formats import (
     NONE,
     format_difference,
+    format_estimate,
+    format_interval,
     format_p_value,
     format_percent,
     format_significant,
@@ -30,20 +32,12 @@ def build_comparison_tables(comparison: Comparison) -> list[Table]:
     return tables
 
 
-def _format_estimate(value: float, interval: Interval, format_number: Callable[[float], str]) -> str:
-    return format_number(value) + _format_interval(interval, format_number)
-
-
-def _format_interval(interval: Interval, format_number: Callable[[float], str]) -> str:
-    return "" if isnan(interval[0]) else f" [{format_number(interval[0])}, {format_number(interval[1])}]"
-
-
 def _build_interval_table(comparison: Comparison) -> Table:
     group = comparison.group
     columns, notes = build_identity_columns(group), [_describe_coverage(group)]
     if group.has_target_error:
         entries = [
-            _format_estimate(
+            format_estimate(
                 summary.compute_solved_percent(cell),
                 comparison.solved_intervals.get(cell, NO_INTERVAL),
                 format_percent,
@@ -53,7 +47,7 @@ def _build_interval_table(comparison: Comparison) -> Table:
         columns.append(TableColumn("Solved %", entries))
     for column, intervals in comparison.intervals.items():
         entries = [
-            _format_estimate(
+            format_estimate(
                 summary.compute_average(cell, column),
                 intervals.get(cell, NO_INTERVAL),
                 partial(format_value, cell, column),
@@ -93,7 +87,7 @@ def _format_speed_up(epochs: EpochComparison) -> str:
     speed_up = epochs.speed_up
     if isnan(speed_up.value):
         return ""
-    interval = _format_interval(speed_up.interval, format_significant)
+    interval = format_interval(speed_up.interval, format_significant)
     return f"{speed_up.bound}{format_significant(speed_up.value)}×{interval}"
 
 
@@ -127,7 +121,7 @@ def _format_effect(column: str, effect: Effect) -> str:
     if isnan(effect.value):
         return ""
     format_number = format_percent if column == EPOCHS else partial(format_difference, column=column)
-    return _format_estimate(effect.value, effect.interval, format_number)
+    return format_estimate(effect.value, effect.interval, format_number)
 
 
 def _describe_coverage(group: Group) -> str:

@@ -26,10 +26,10 @@ def build_convergence_table(group: Group, shows_cpu_time: bool) -> Table:
         if any(stopped_counts := list(map(summary.count_stopped_runs, cells))):
             columns.append(TableColumn("Stopped", list(map(str, stopped_counts))))
             notes.append("Stopped: runs that early stopping or the method's own rule ended, unsolved.")
-        columns += [_build_solved_column(cells), build_metric_column(cells, EPOCHS)]
-    columns.append(build_metric_column(cells, ERROR, is_ranked=not group.has_target_error))
+        columns += [_build_solved_column(cells), build_metric_column(group, EPOCHS)]
+    columns.append(build_metric_column(group, ERROR, is_ranked=not group.has_target_error))
     if summary.has_test_rows(cells[0]):
-        columns.append(build_metric_column(cells, summary.get_main_score(cells[0], "test")))
+        columns.append(build_metric_column(group, summary.get_main_score(cells[0], "test")))
     if any(entries := list(map(_format_published_entry, cells))):
         columns.append(TableColumn("Published", entries, is_text=True))
     return build_table(

@@ -61,7 +61,7 @@ def render_markdown(tables: list[Table]) -> str:
         parts.append(f"### {_escape_markdown(table.title)}\n")
         parts += [_escape_markdown(table.caption) + "\n"] if table.caption else []
         parts.append(f"{body}\n")
-        parts += [_escape_markdown(" ".join(table.notes)) + "\n"] if table.notes else []
+        parts += [_escape_markdown(" ".join(table.notes_with_bold)) + "\n"] if table.notes_with_bold else []
     return "\n".join(parts)
 
 

@@ -24,8 +24,10 @@ _SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "→": r"$\to$", "–": "--", "—": "---", "†": r"\dag{}", "‘": "`", "’": "'", "“": "``", "”": "''",
     "‡": r"\ddag{}", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "²": r"\textsuperscript{2}",
 }  # fmt: skip
+_SPREAD = re.compile(r"(>?-?[\d.]+|unsolved) ([±[(].*)")
 _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER (?!OMICRON)([A-Z]+)")
 _GREEK_CAPITALS = "ΓΔΘΛΞΠΣΥΦΨΩ"  # the others look like Latin letters and have no command
+_NOT_IN_OT1 = '"«»ÐðÞþĐđŊŋĄąĘęĮįŲų'  # the default font encoding of a document lacks these
 _NOT_IN_T1 = "ĦħĸĿŀŉŦŧſ"
 
 
@@ -48,7 +50,7 @@ def _render_environment(table: Table, start: int) -> Iterator[str]:
     yield rf"\caption{{{escape_latex(caption)}}}"
     if table.label and not start:
         yield rf"\label{{{table.label}}}"
-    yield r"\smallskip"
+    yield r"\smallskip\setlength{\tabcolsep}{4pt}"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     alignment = "".join("l" if table.is_left_aligned(index) else "r" for index in range(len(table.header)))
     yield rf"\begin{{tabular}}{{{alignment}}}"
@@ -58,20 +60,21 @@ def _render_environment(table: Table, start: int) -> Iterator[str]:
             yield r"\midrule"
         yield _render_row(row)
     yield from (r"\bottomrule", r"\end{tabular}}")
-    if table.notes and start + PAGE_ROW_COUNT >= len(table.rows):
+    if table.notes_with_bold and start + PAGE_ROW_COUNT >= len(table.rows):
         yield r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright"
-        yield escape_latex(" ".join(table.notes)) + "}"
+        yield escape_latex(" ".join(table.notes_with_bold)) + "}"
     yield r"\end{table}"
 
 
 def _render_row(entries: list[str]) -> str:
-    return (
-        " & ".join(
-            rf"\textbf{{\boldmath {escape_latex(c)}}}" if isinstance(c, Bold) else escape_latex(c)
-            for c in entries
-        )
-        + r" \\"
-    )
+    return " & ".join(map(_render_entry, entries)) + r" \\"
+
+
+def _render_entry(entry: str) -> str:
+    text = escape_latex(entry)
+    if match := _SPREAD.fullmatch(entry):  # in small type, a wide table needs less scaling
+        text = rf"{escape_latex(match[1])}\,{{\scriptsize {escape_latex(match[2].replace('± ', '±'))}}}"
+    return rf"\textbf{{\boldmath {text}}}" if isinstance(entry, Bold) else text
 
 
 def escape_latex(text: str) -> str:
@@ -83,6 +86,8 @@ def escape_latex(text: str) -> str:
 def _escape_character(character: str) -> str:
     if character in _SYMBOLS:
         return _SYMBOLS[character]
+    if character in _NOT_IN_OT1:
+        return rf"{{\fontencoding{{T1}}\selectfont {character}}}"
     if " " <= character <= "~" or ("¡" <= character <= "ž" and character not in _NOT_IN_T1):
         return character
     greek = _GREEK.fullmatch(unicodedata.name(character, ""))

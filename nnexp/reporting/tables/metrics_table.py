@@ -38,9 +38,9 @@ def build_metrics_tables(groups: list[Group], shows_cpu_time: bool) -> list[Tabl
     return [_build_long_table(group, shows_cpu_time) for group in groups]
 
 
-def _build_column(cells: list[StoredCell], column: str) -> TableColumn:
+def _build_column(group: Group, column: str) -> TableColumn:
     # Without a target, fewer epochs are not better: a run that makes no progress stops first.
-    return build_metric_column(cells, column, is_ranked=column != EPOCHS)
+    return build_metric_column(group, column, is_ranked=column != EPOCHS)
 
 
 def _build_wide_table(groups: list[Group], shows_cpu_time: bool) -> Table | None:
@@ -59,7 +59,7 @@ def _build_wide_table(groups: list[Group], shows_cpu_time: bool) -> Table | None
     for group in groups:
         lines = build_run_columns(group, shows_cpu_time, shows_run_count=not describe_sample_size(cells))
         for column in summary.list_metric_columns(group.cells):
-            lines.append(_build_column(group.cells, column))
+            lines.append(_build_column(group, column))
             if any(
                 entries := [published.format_published_value(c, column, is_brief=True) for c in group.cells]
             ):
@@ -79,7 +79,7 @@ def _build_long_table(group: Group, shows_cpu_time: bool) -> Table:
     columns = [
         *build_identity_columns(group),
         *build_run_columns(group, shows_cpu_time),
-        *(_build_column(group.cells, column) for column in metric_columns),
+        *(_build_column(group, column) for column in metric_columns),
     ]
     table = build_table(format_title(group), columns, _build_notes([group], group.differing, shows_cpu_time))
     rows = []
@@ -105,7 +105,7 @@ def _build_notes(groups: list[Group], settings: Sequence[str], shows_cpu_time: b
     if any(EPOCHS in summary.list_metric_columns(group.cells) for group in groups):
         notes[0] += " Epochs are medians."
     if any(map(get_published_values, cells)):
-        notes.append("In brackets: where the published figure falls among our runs (pctl: percentile).")
+        notes.append("In parentheses: where the published figure falls among our runs (pctl: percentile).")
     if any(map(summary.count_diverged_runs, cells)):
         notes.append("A diverged run counts with the worst score: 0% accuracy, or an infinite loss.")
     for is_regression, prediction in ((False, "the majority class"), (True, "the mean")):

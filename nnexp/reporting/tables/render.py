@@ -8,20 +8,20 @@ from nnexp.analysis import frames, summary
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import Comparison, compare_cells
 from nnexp.analysis.groups import Group, group_cells, is_comparable
-from nnexp.analysis.study import build_study
+from nnexp.analysis.paths import has_paths
+from nnexp.analysis.study import build_study, limit_density
+from nnexp.analysis.study_records import build_study_records
 from nnexp.csv_output import format_setting, iterate_csv_chunks, to_csv_value
-from nnexp.errors import InputError, RunsFailed, format_list
+from nnexp.errors import InputError, format_list
 from nnexp.reporting.descriptions import describe_tuning
 from nnexp.reporting.tables import formats, latex
 from nnexp.reporting.tables.comparison_tables import build_comparison_tables
 from nnexp.reporting.tables.convergence_table import build_convergence_table
 from nnexp.reporting.tables.grids import build_grid_tables
 from nnexp.reporting.tables.metrics_table import build_metrics_tables
-from nnexp.reporting.tables.study_table import build_study_records, build_study_tables
+from nnexp.reporting.tables.study_table import build_study_tables
 from nnexp.reporting.tables.table import Table
-from nnexp.store.files import write_atomically
 from nnexp.store.results import Results
-from nnexp.store.saved_tables import SAVED_TABLE_FORMATS
 from nnexp.store.stored_cell import StoredCell
 
 TRIALS_HINT = (
@@ -52,6 +52,7 @@ class View:
     summary: bool = False
     trials: bool = False  # a row for each trial, in place of each method's best one
     cpu_time: bool = False
+    densities: tuple[float, ...] = ()
 
 
 def render_results(results: list[Results], view: View, output_format: str) -> Iterator[str]:
@@ -102,10 +103,13 @@ def _select_groups(cells: Sequence[StoredCell], view: View) -> list[Group]:
 
 
 def _render_summary(cells: list[StoredCell], view: View, output_format: str) -> Iterator[str]:
+    if view.densities and not (cells := list(filter(has_paths, cells))):
+        raise InputError("--density: no selected method has a pruning path. Run one, such as ngarp.")
     study = build_study(cells, view.baseline)
+    studies = [limit_density(study, density) for density in view.densities] or [study]
     if output_format in _TABLE_RENDERERS:
-        return iter([_TABLE_RENDERERS[output_format](build_study_tables(study, view.cpu_time))])
-    records = build_study_records(study, view.cpu_time)
+        return iter([_TABLE_RENDERERS[output_format](build_study_tables(studies, view.cpu_time))])
+    records = [record for study in studies for record in build_study_records(study, view.cpu_time)]
     return _render_records(list(records[0]), records, output_format)
 
 
@@ -165,14 +169,3 @@ def _find_baseline(group: Group, baseline: str) -> StoredCell | None:
     ]
     matches += [cell for cell in group.cells if cell.info.method.casefold() == key]
     return next(filter(is_comparable, matches), None)
-
-
-def save_tables(results: list[Results]) -> None:
-    """Write the default table of each experiment in `results` into its directory."""
-    for each in results:
-        for name, output_format in SAVED_TABLE_FORMATS.items():
-            path = each.directory / name
-            try:
-                write_atomically(path, map(str.encode, render_results([each], View(), output_format)))
-            except OSError as error:
-                raise RunsFailed(f"cannot write {path}: {error.strerror}. The runs are stored.") from None

@@ -1,16 +1,18 @@
-"""The tables and records of `--summary`."""
+"""The tables of `--summary`."""
 
+from collections.abc import Sequence
 from math import isinf, isnan, nan
-from typing import Any
 
-from nnexp.analysis import summary
+from nnexp.analysis import statistics, summary
+from nnexp.analysis.paths import get_starting_size
 from nnexp.analysis.statistics import ALPHA
-from nnexp.analysis.study import PairResult, Study, StudyRow, compute_rank_key
+from nnexp.analysis.study import PairResult, Study, StudyRow
 from nnexp.errors import format_count, format_list
 from nnexp.metrics import EPOCHS, get_heading, get_metric
-from nnexp.reporting.descriptions import describe_sample_size, format_average
+from nnexp.reporting.descriptions import format_average_with_interval, get_seed_noun, join_sentences
 from nnexp.reporting.number_formats import (
     NONE,
+    format_metric,
     format_p_relation,
     format_p_value,
     format_range,
@@ -19,78 +21,102 @@ from nnexp.reporting.number_formats import (
 )
 from nnexp.reporting.tables.columns import CPU_TIME_NOTE
 from nnexp.reporting.tables.protocol_table import build_protocol_table
-from nnexp.reporting.tables.table import Bold, Table, mark_best
+from nnexp.reporting.tables.table import Bold, Table
 from nnexp.store.stored_cell import StoredCell
 
 
-def build_study_tables(study: Study, shows_cpu_time: bool = False) -> list[Table]:
-    """Return the table of data sets against methods, that of paired tests, and the protocol."""
-    pair_tables = [_build_pair_table(study)] if study.pairs else []
-    return [_build_score_table(study, shows_cpu_time), *pair_tables, build_protocol_table(study)]
+def build_study_tables(studies: Sequence[Study], shows_cpu_time: bool = False) -> list[Table]:
+    """Return the scores and the paired tests of `studies`, which differ in density, and the protocol."""
+    tables = []
+    for study in studies:
+        tables.append(_build_score_table(study, shows_cpu_time))
+        tables += [_build_pair_table(study)] if study.pairs else []
+    return [*tables, build_protocol_table(studies[0])]
+
+
+def _name_table(study: Study, title: str, label: str) -> tuple[str, str]:
+    if study.density is None:
+        return title, label
+    return f"{title}, at {100 * study.density:g}% of the starting weights", f"{label}-{study.density:g}"
 
 
 def _build_score_table(study: Study, shows_cpu_time: bool) -> Table:
-    rows = [[row.name, *_format_row(study, row)] for row in study.rows]
-    rows += [[f"({row.name})", *_format_row(study, row)] for row in study.incomplete_rows]
-    dataset_row_count, mean_ranks = len(rows), study.mean_ranks.tolist()
-    outcomes = [study.count_outcomes(method, study.methods) for method in study.methods]
-    rows.append(["Mean rank", "", *mark_best([f"{rank:.2f}" for rank in mean_ranks], mean_ranks)])
-    rows.append(["Wins/ties/losses", "", *("/".join(map(str, counts)) for counts in outcomes)])
-    rows.append(["Settings tried", "", *(format_range(_count_candidates(study, m)) for m in study.methods)])
-    if shows_cpu_time:
-        rows.append(
-            ["CPU seconds", "", *(format_significant(_sum_cpu_seconds(study, m)) for m in study.methods)]
-        )
-    deviations = {method: _list_deviations(study, method) for method in study.methods}
+    deviations = {method: study.list_deviations(method) for method in study.methods}
+    headings = ["Data set", "Metric"] if study.density is None else ["Data set", "Metric", "Weights"]
+    rows = []
+    for row in (*study.rows, *study.incomplete_rows):
+        rows.append([row.name if row in study.rows else f"({row.name})", *_format_row(study, row)])
+        if shows_cpu_time and row.column == EPOCHS:
+            times = {m: 1000 * summary.compute_cpu_seconds_to_target(cell) for m, cell in row.cells.items()}
+            rows.append(["", "CPU ms ↓", *(format_significant(times.get(m, nan)) for m in study.methods)])
+    totals = _format_totals(study, shows_cpu_time)
+    size = f"{format_count(len(study.methods), 'method')} on {format_count(len(study.rows), 'data set')}"
+    title, label = _name_table(study, size, "tab:summary")
     return Table(
-        f"{format_count(len(study.methods), 'method')} on {format_count(len(study.rows), 'data set')}",
-        ["Data set", "Metric", *(f"{method}†" if deviations[method] else method for method in study.methods)],
-        rows,
+        title,
+        [*headings, *(f"{method}†" if deviations[method] else method for method in study.methods)],
+        rows + [[name, *[""] * (len(headings) - 1), *entries] for name, entries in totals.items()],
         _build_notes(study, deviations, shows_cpu_time),
-        left=2,
-        breaks=(dataset_row_count,),
+        left=len(headings),
+        breaks=(len(rows),),
         caption=_build_caption(study),
-        label="tab:summary",
+        bold_note="Bold: not detectably worse than the best of its data set (paired over seeds, 5% level).",
+        label=label,
     )
 
 
 def _build_caption(study: Study) -> str:
-    sizes = describe_sample_size([cell for row in study.rows for cell in row.group.cells])
-    return f"Entries are over {sizes[0] if sizes else 'the seeds'}."
+    cells = [cell for row in study.rows for cell in row.group.cells]
+    counts = format_range([len(set(cell.runs["seed"])) for cell in cells])
+    noun = get_seed_noun(cells) + ("" if counts == "1" else "s")
+    is_median = {summary.is_summarized_by_median(row.column) for row in study.rows}
+    averages = [
+        text
+        for key, text in ((False, "mean ± 95% interval"), (True, "median [95% interval]"))
+        if key in is_median
+    ]
+    return join_sentences(
+        "Each method at its best setting." if any(row.tuning.has_selection for row in study.rows) else "",
+        "" if study.density is None else "Each run gives the largest network on its path within that size.",
+        f"{' or '.join(averages).capitalize()} over {counts} {noun}.",
+        "In parentheses: the share solved." if len(study.epoch_ranks) else "",
+    )
 
 
 def _format_row(study: Study, row: StudyRow) -> list[str]:
-    cells = [row.cells.get(method) for method in study.methods]
-    keys = {cell: compute_rank_key(cell, row.column) for cell in row.cells.values()}
-    best_key = min(keys.values())
-    entries = []
-    for cell in cells:
-        entry = NONE if cell is None else _format_entry(cell, row.column)
-        is_best = cell is not None and keys[cell] == best_key and len(set(keys.values())) > 1
-        entries.append(Bold(entry) if is_best else entry)
-    arrow = "↑" if get_metric(row.column).higher_is_better else "↓"
-    return [f"{get_heading(row.column)} {arrow}", *entries]
+    entries = {method: _format_entry(cell, row.column) for method, cell in row.cells.items()}
+    if len(entries) > 1:
+        entries |= {method: Bold(entries[method]) for method in row.best_methods}
+    heading = f"{get_heading(row.column)} {'↑' if get_metric(row.column).higher_is_better else '↓'}"
+    size = [] if study.density is None else [f"{row.weight_limit} of {get_starting_size(row.group.cells)}"]
+    return [heading, *size, *(entries.get(method, NONE) for method in study.methods)]
 
 
 def _format_entry(cell: StoredCell, column: str) -> str:
-    entry = format_average(cell, column)
+    if summary.is_summarized_by_median(column):
+        entry = format_average_with_interval(cell, column)
+    else:
+        low, high = statistics.compute_mean_interval(summary.compute_seed_means(cell, column)[1])
+        entry = format_metric(summary.compute_average(cell, column), column, (high - low) / 2)
     if column == EPOCHS and (solved_percent := summary.compute_solved_percent(cell)) < 100:
         return f"{entry} ({format_short_percent(solved_percent)})"
     return f"{entry}‡" if summary.count_diverged_runs(cell) else entry
 
 
-def _count_candidates(study: Study, method: str) -> list[int]:
-    return list(map(len, study.list_candidates(method)))
-
-
-def _sum_cpu_seconds(study: Study, method: str) -> float:
-    cells = [cell for candidates in study.list_candidates(method) for cell in candidates]
-    return sum(nan if cell.cpu_seconds is None else cell.cpu_seconds for cell in cells)
-
-
-def _list_deviations(study: Study, method: str) -> list[str]:
-    names = (name for row in study.rows for name in row.cells[method].info.protocol_deviations)
-    return list(dict.fromkeys(names))
+def _format_totals(study: Study, shows_cpu_time: bool) -> dict[str, list[str]]:
+    """Return the entries of the rows below the data sets, by their heading."""
+    ranks, methods = {"Mean rank": study.ranks}, study.methods
+    if study.cpu_time_ranks is not None:
+        ranks |= {"Rank by epochs": study.epoch_ranks, "Rank by CPU time": study.cpu_time_ranks}
+    totals = {name: [f"{rank:.2f}" for rank in values.mean(axis=0)] for name, values in ranks.items()}
+    totals["Wins/ties/losses"] = ["/".join(map(str, study.count_outcomes(m, methods))) for m in methods]
+    if any(row.tuning.has_selection for row in study.rows):
+        totals["Settings tried"] = [format_range(study.count_candidates(method)) for method in methods]
+    if study.density is not None:
+        totals["% of size used"] = [f"{study.compute_used_size_percent(method):.0f}" for method in methods]
+    if shows_cpu_time:
+        totals["CPU seconds"] = [format_significant(study.sum_cpu_seconds(method)) for method in methods]
+    return totals
 
 
 def _build_notes(study: Study, deviations: dict[str, list[str]], shows_cpu_time: bool) -> list[str]:
@@ -113,15 +139,20 @@ def _build_notes(study: Study, deviations: dict[str, list[str]], shows_cpu_time:
         for c in row.cells.values()
     ):
         notes.append("Methods whose median run is unsolved are ranked by their share of solved runs.")
-    counts_by_dataset = zip(*(_count_candidates(study, method) for method in study.methods), strict=True)
+    counts_by_dataset = zip(*(study.count_candidates(method) for method in study.methods), strict=True)
     if any(len(set(counts)) > 1 for counts in counts_by_dataset):
         notes.append("The methods tried different numbers of settings, which favours those that tried more.")
     if study.incomplete_rows:
         notes.append(
             "A data set in parentheses lacks a method, and is excluded from the ranks and the tests."
         )
+    if study.cpu_time_ranks is not None:
+        size = format_count(len(study.cpu_time_ranks), "data set")
+        notes.append(f"The ranks by epochs and by CPU time to the target are means over {size}.")
     if shows_cpu_time:
-        notes.append(f"CPU seconds are totals of all settings tried. {CPU_TIME_NOTE}")
+        notes.append("CPU seconds are totals of the tuning runs of all settings.")
+    if shows_cpu_time or study.cpu_time_ranks is not None:
+        notes.append(CPU_TIME_NOTE)
     return notes + [f"{format_list(names)}: {note}" for note, names in study.notes.items()]
 
 
@@ -139,7 +170,9 @@ def _build_pair_table(study: Study) -> Table:
     notes = _describe_insufficient_datasets(study)
     test = "the exact two-sided sign test, with Holm's correction"
     test += f" for {format_count(len(study.tested_pairs), 'comparison')}"
-    title, label = f"Paired tests over {format_count(len(study.rows), 'data set')}", "tab:summary-pairs"
+    title, label = _name_table(
+        study, f"Paired tests over {format_count(len(study.rows), 'data set')}", "tab:summary-pairs"
+    )
     if study.baseline:
         results = {
             method: result for (method, other), result in study.pairs.items() if other == study.baseline
@@ -168,36 +201,3 @@ def _format_outcomes(result: PairResult) -> str:
 
 def _format_p_entry(result: PairResult) -> str:
     return Bold(format_p_value(result.p)) if result.p <= ALPHA else format_p_value(result.p)
-
-
-def build_study_records(study: Study, shows_cpu_time: bool = False) -> list[dict[str, Any]]:
-    """Return a record for each method. A key that ends in `:<name>` refers to a data set or an opponent."""
-    records = []
-    for index, method in enumerate(study.methods):
-        record: dict[str, Any] = {"method": method, "mean_rank": float(study.mean_ranks[index])}
-        record |= zip(("wins", "ties", "losses"), study.count_outcomes(method, study.methods), strict=True)
-        record |= {
-            "datasets": len(study.rows),
-            "enough_datasets": study.has_enough_datasets,
-            "friedman_statistic": study.friedman.statistic,
-            "friedman_p": study.friedman.p,
-            "protocol_deviations": " ".join(_list_deviations(study, method)),
-        }
-        record |= {"cpu_seconds": _sum_cpu_seconds(study, method)} if shows_cpu_time else {}
-        tried_counts = _count_candidates(study, method)
-        for row, rank, tried_count in zip(
-            study.rows, study.ranks[:, index].tolist(), tried_counts, strict=True
-        ):
-            cell = row.cells[method]
-            record[f"{row.column}:{row.name}"] = summary.compute_average(cell, row.column)
-            record |= (
-                {f"solved:{row.name}": summary.compute_solved_percent(cell)} if row.column == EPOCHS else {}
-            )
-            record |= {f"rank:{row.name}": rank, f"settings_tried:{row.name}": tried_count}
-            record[f"cell:{row.name}"] = cell.info.id
-        for other in study.methods:
-            result = study.pairs.get((method, other))
-            values = (result.wins, result.ties, result.losses, result.p) if result else (None,) * 4
-            record |= zip((f"{key}:{other}" for key in ("wins", "ties", "losses", "p")), values, strict=True)
-        records.append(record)
-    return records

@@ -28,7 +28,12 @@ class Table:
     breaks: tuple[int, ...] = ()  # indices of the rows that start a block
     text_columns: tuple[int, ...] = ()  # indices of further columns that are aligned left
     caption: str = ""  # sentences that follow the title
+    bold_note: str = ""  # what bold means; a format without bold omits it
     label: str = ""  # for LaTeX's \label
+
+    @property
+    def notes_with_bold(self) -> list[str]:
+        return [self.bold_note, *self.notes] if self.bold_note else self.notes
 
     @property
     def width(self) -> int:
