@@ -157,7 +157,11 @@ def _print_dry_run(runner: ExperimentRunner) -> None:
             )
         sizes = f"{format_count(len(rows), 'cell')}, {format_count(experiment.seed_count, 'seed')}"
         header = ["Data", "Method", "Settings", "Layers", "Weights", "Runs", "Stored"]
-        tables.append(Table(f"{experiment.name}: {sizes}", header, rows, left=4))
+        evaluation_seeds = format_count(experiment.evaluation_seed_count, "evaluation seed")
+        notes = (
+            [f"Then {evaluation_seeds} for each selected trial."] if experiment.evaluation_seed_count else []
+        )
+        tables.append(Table(f"{experiment.name}: {sizes}", header, rows, notes, left=4))
     total, stored = runner.requested_run_count, runner.reused_run_count
     summary = f"\n{format_count(total, 'run')}: {stored:,} stored, {total - stored:,} to compute.\n"
     write_output([render_text(tables), summary], None)

@@ -5,7 +5,7 @@ import platform
 import sys
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -20,7 +20,7 @@ from nnexp.plugins.versions import get_version
 from nnexp.store.batches import encode_batch
 from nnexp.store.records import BatchHeader, CellInfo
 from nnexp.trainers import progress
-from nnexp.trainers.fitting import FitResult, fit_methods, score_baseline
+from nnexp.trainers.fitting import FitResult, score_baseline, score_fits, train_methods
 from nnexp.trainers.method import Method
 from nnexp.version import __version__
 
@@ -40,6 +40,7 @@ class TaskRequest:
     fold: int
     cells: list[tuple[CellInfo, range]]  # each with its seeds
     progress_index: int  # in `task_progress`
+    has_test_curves: bool = True
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def _fit_cells(request: TaskRequest, cells: list[tuple[CellInfo, range]]) -> lis
             methods.append((registry.build_method(definitions, cell.method, cell.settings), seeds))
             _check_version(cell.method, get_version(methods[-1][0]), cell.version)
         split = _get_split(request, methods[0][0])
+        if not request.has_test_curves:  # the trainers then keep no snapshots
+            split = replace(split, problem=replace(split.problem, has_test_rows=False))
         encoding, baseline = split.describe_encoding(), score_baseline(split)
         outcomes: list[Outcome] = []
         for (cell, seeds), (result, cpu_seconds, wall_seconds) in zip(
@@ -117,20 +120,26 @@ def _check_version(name: str, actual: str, expected: str) -> None:
 def _fit_with_timing(
     split: Split, methods: list[tuple[Method, range]]
 ) -> list[tuple[FitResult, float, float]]:
-    """Return each method's result with its CPU and wall seconds, which exclude loading the kernels.
+    """Return each method's result with the CPU seconds of training, and the wall seconds with scoring.
 
     Cells that can share SIMD lanes are fitted together, and share the time in proportion to their work.
     """
     shape = split.problem.shape
-    for method, _ in methods:
+    for method, _ in methods:  # outside the measured time
         method.load_kernels(shape)
     costs = [method.estimate_cost(shape) for method, _ in methods]
     group_size = len(methods) if any(cost.parallel_run_count > 1 for cost in costs) else 1
     timed_results: list[tuple[FitResult, float, float]] = []
     for first in progress.track_steps(range(0, len(methods), group_size)):
-        group, start = slice(first, first + group_size), _read_clocks()
-        results = fit_methods(split, methods[group])
-        seconds = _read_clocks() - start
+        group, cpu_start, wall_start = (
+            slice(first, first + group_size),
+            time.thread_time(),
+            time.perf_counter(),
+        )
+        all_fits = train_methods(split, methods[group])
+        cpu_seconds = time.thread_time() - cpu_start
+        results = score_fits(split, methods[group], all_fits)
+        seconds = cpu_seconds, time.perf_counter() - wall_start
         work = np.array(
             [
                 max(cost.seconds_per_run, 1e-12)
@@ -141,10 +150,6 @@ def _fit_with_timing(
         )
         timed_results += zip(results, *np.outer(seconds, work / work.sum()).tolist(), strict=True)
     return timed_results
-
-
-def _read_clocks() -> Array:
-    return np.array([time.thread_time(), time.perf_counter()])
 
 
 def _get_split(request: TaskRequest, method: Method) -> Split:
