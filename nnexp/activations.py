@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 OutputActivation = Literal["logistic", "linear", "softmax"]
-KINDS = ("logistic", "tanh", "relu", "linear", "softmax")  # compiled kernels identify an activation by index
 
 # Irregular values, which miss the points where a piecewise activation has no derivative.
 CHECKED_NET_INPUTS = np.sinh(np.linspace(-3.7123, 3.6871, 48))
@@ -57,7 +56,7 @@ class Activation:
 
 @singledispatch
 def compute_logistic(net: Any) -> Any:
-    """The primitive that NumPy lacks. `vector_math` registers its compiled form."""
+    """The primitive that NumPy lacks. `kernels.tracing` registers its compiled form."""
     with np.errstate(over="ignore"):
         return 1.0 / (1.0 + np.exp(-net))
 
@@ -155,9 +154,3 @@ def compute_network_outputs(name: str, net: np.ndarray) -> np.ndarray:
         exponentials /= exponentials.sum(axis=-2, keepdims=True)
         return exponentials
     return net if name == "linear" else compute_logistic(net)
-
-
-def apply_activation(name: str, net: np.ndarray) -> np.ndarray:
-    return (
-        ACTIVATIONS[name].compute_output(net) if name in ACTIVATIONS else compute_network_outputs(name, net)
-    )

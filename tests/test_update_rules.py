@@ -13,6 +13,7 @@ from nnexp.data.problem import DatasetInfo, Rows
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.status import CONVERGED, MAX_EPOCHS, STOPPED
 from nnexp.trainers.initializers import Initializer
+from nnexp.trainers.kernels.subnormals import IS_X86
 from nnexp.trainers.objective import compute_validation_loss
 from nnexp.trainers.optimizers.adaptive import Adam, Rprop
 from nnexp.trainers.optimizers.backprop import Backprop
@@ -44,21 +45,17 @@ def test_rprop_and_adam_by_hand():
     )
 
 
-@pytest.mark.parametrize("rule", [Backprop(momentum=0.6), Adam(beta1=0.6, beta2=0.6)])
-def test_built_in_state_decays_to_zero_without_subnormal_numbers(rule):
-    assert compute_changes(rule, [1.0] + [0.0] * 1500)[-1] == 0
-
-
-def test_subnormal_numbers_leave_the_state_of_a_plugin():
+@pytest.mark.skipif(not IS_X86, reason="subnormal numbers are only slow, and flushed, on x86")
+def test_subnormal_numbers_are_flushed_while_a_rule_trains_and_only_then():
     values = []
 
     def step(self, weights, gradient, state):
-        state["decaying"] = 0.9 * state.get("decaying", 1e-320 + 0 * weights)
+        state["decaying"] = 0.5 * state.get("decaying", 2.0**-1020 + 0 * weights)
         values.append(state["decaying"].max())
         return 0 * weights
 
-    define_rule(step, max_epochs=300).fit_seeds(XOR, range(1))
-    assert values[200] > 0 and values[-1] == 0
+    define_rule(step, max_epochs=3).fit_seeds(XOR, range(1))
+    assert values == [2.0**-1021, 2.0**-1022, 0] and values[1] / 2 > 0
 
 
 @pytest.mark.parametrize("elementwise", [False, True])

@@ -36,10 +36,6 @@ class Objective:
     measures: Measures
     activate: Callable[[Array, bool], Array]  # `activate_array` with the hidden activation's address
 
-    @property
-    def target_scales(self) -> Array:
-        return self.measures.target_scales
-
     def compute_error(self, weights: Array, rows: Rows) -> Array:
         residual = self._predict(weights, rows) - rows.targets
         return self.measures.error_factor * add_error(self.measures, residual, np.zeros(len(weights)))

@@ -1,17 +1,13 @@
 """When an iterative run ends, and what is recorded of it. `kernels.monitoring` compiles these rules."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnexp.network import Array
 from nnexp.status import CONVERGED, DIVERGED, MAX_EPOCHS, RUNNING
 
-ErrorMeasure = Literal["half_sse", "sse", "mse", "sum_abs", "max_abs"]
-
 DIVERGENCE_THRESHOLD = 1e30  # an error this large counts as diverged
-
-SQUARES, ABSOLUTES, LARGEST = range(3)  # reductions of the residuals
 
 CURVE_POINT_COUNT = 64  # evenly spaced, and as many again spaced evenly on a logarithmic axis
 CURVE_LOSS_COUNT = 2  # a curve point starts with the error and the validation loss
@@ -60,18 +56,6 @@ def get_status(error: Any, epoch: Any, target_error: Any, max_epochs: Any) -> An
 def should_stop_early(epochs_since_best: int, patience: int, best_loss: float, plateau_loss: float) -> bool:
     """Whether a run ends whose least validation loss, `best_loss`, is `epochs_since_best` epochs old."""
     return epochs_since_best >= patience * (1 if best_loss < plateau_loss else PLATEAU_PATIENCE_FACTOR)
-
-
-def get_error_reduction(name: ErrorMeasure, residual_count: int) -> tuple[int, float]:
-    """Return the error measure `name` as a reduction of `residual_count` residuals, and a factor."""
-    measures = [
-        (SQUARES, 0.5),
-        (SQUARES, 1.0),
-        (SQUARES, 1 / residual_count),
-        (ABSOLUTES, 1.0),
-        (LARGEST, 1.0),
-    ]
-    return measures[get_args(ErrorMeasure).index(name)]
 
 
 def get_curve_epochs(max_epochs: int) -> Array:

@@ -1,33 +1,33 @@
 """Activation functions on vectors."""
 
-from typing import Any
+from typing import Any, get_args
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nnexp.activations import KINDS
+from nnexp.activations import OutputActivation, compute_logistic
 from nnexp.network import Array
 from nnexp.trainers.kernels.activation_compiler import SIGNATURE
 from nnexp.trainers.kernels.activation_compiler import compile_activation as compile_activation
-from nnexp.trainers.kernels.jit import jit_inline
+from nnexp.trainers.kernels.jit import jit_part
 from nnexp.trainers.kernels.simd import (
     TILE,
     Vector,
-    broadcast_like,
     broadcast_tile,
-    disable_reference_counts,
-    exp_ratio,
-    fma,
+    jit_traced,
     load_tile,
     maximum,
-    positive,
     store_vector,
 )
 
-LOGISTIC, TANH, RELU, LINEAR, SOFTMAX = map(KINDS.index, ("logistic", "tanh", "relu", "linear", "softmax"))
-OUTPUT_KINDS = KINDS
+OUTPUT_KINDS = get_args(OutputActivation)  # the kernels identify an output activation by its index
+LOGISTIC, LINEAR, SOFTMAX = map(OUTPUT_KINDS.index, ("logistic", "linear", "softmax"))
+MIN_SOFTMAX_EXPONENT = -80.0  # keeps slow subnormal numbers out of the gradients
+
+apply_logistic, _compute_exp = jit_traced(compute_logistic), jit_traced(np.exp)
 
 
 @intrinsic
@@ -55,33 +55,7 @@ def activate_tiles(
     return types.none(types.intp, values, derivatives, types.intp, types.intp, types.boolean), generate
 
 
-@jit_inline
-def apply_activation(kind: int, net: Vector) -> Vector:
-    """Softmax is not elementwise: its net input passes through."""
-    if kind == LOGISTIC:
-        numerator, denominator = exp_ratio(net)
-        return numerator / (numerator + denominator)
-    if kind == TANH:
-        numerator, denominator = exp_ratio(net + net)
-        return (numerator - denominator) / (numerator + denominator)
-    if kind == RELU:
-        return maximum(0.0, net)
-    return net
-
-
-@jit_inline
-def compute_derivative(kind: int, output: Vector) -> Vector:
-    if kind == LOGISTIC:
-        return output * (1.0 - output)
-    if kind == TANH:
-        return fma(0.0 - output, output, 1.0)
-    if kind == RELU:
-        return positive(output)
-    return broadcast_like(output, 1.0)
-
-
-@disable_reference_counts
-@jit_inline
+@jit_part
 def apply_softmax(values: Array, first: int, last: int) -> tuple[Vector, Vector]:
     """Turn the tiles `first` to `last` (exclusive) of `values` into probabilities.
 
@@ -92,8 +66,7 @@ def apply_softmax(values: Array, first: int, last: int) -> tuple[Vector, Vector]
         peak = maximum(peak, load_tile(values, unit))
     total = broadcast_tile(0.0)
     for unit in range(first, last):
-        numerator, denominator = exp_ratio(load_tile(values, unit) - peak)
-        exponential = numerator / denominator
+        exponential = _compute_exp(maximum(MIN_SOFTMAX_EXPONENT, load_tile(values, unit) - peak))
         store_vector(values, unit, exponential)
         total = total + exponential
     scale = 1.0 / total

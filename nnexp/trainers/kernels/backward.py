@@ -17,9 +17,8 @@ from nnexp.trainers.kernels.activations import (
     LOGISTIC,
     SOFTMAX,
     activate_tiles,
-    apply_activation,
+    apply_logistic,
     apply_softmax,
-    compute_derivative,
 )
 from nnexp.trainers.kernels.jit import jit_part
 from nnexp.trainers.kernels.measures import add_error, add_validation_loss, reduce_lane_errors
@@ -169,7 +168,7 @@ def propagate_block(
     elif work.output == LOGISTIC:
         for unit in range(first_output, unit_count):  # a separate loop overlaps the long dependency chains
             simd.disable_unrolling()
-            store_vector(values, unit, apply_activation(LOGISTIC, load_tile(values, unit)))
+            store_vector(values, unit, apply_logistic(load_tile(values, unit)))
     mask = load_source(data, offset + input_count + unit_count - first_output, lanes)  # 0 in padding rows
     for unit in range(first_output, unit_count):
         output = load_tile(values, unit)
@@ -178,8 +177,8 @@ def propagate_block(
             total = add_validation_loss(work.measures, output, target, mask, total)
             continue
         residual = (output - target) * mask
-        delta = residual if work.cross_entropy else residual * compute_derivative(work.output, output)
-        store_vector(deltas, unit, delta)
+        has_derivative = work.output == LOGISTIC and not work.cross_entropy
+        store_vector(deltas, unit, residual * (output * (1.0 - output)) if has_derivative else residual)
         total = add_error(work.measures, unit - first_output, residual, total)
     if has_backward:
         first_weight = len(weights)

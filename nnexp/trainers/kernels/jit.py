@@ -54,6 +54,12 @@ def jit_internal(function: Callable[..., Any]) -> Any:
     return njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
+def enable_allocation(dispatcher: Any) -> Any:
+    """Let a compiled function create arrays, at the cost of atomic reference counts on all its arrays."""
+    dispatcher.targetoptions["_nrt"] = True
+    return dispatcher
+
+
 def compute_source_digest(module_names: Iterable[str]) -> str:
     """Hash `module_names` and the package's modules that they import at top level, transitively."""
     sources: dict[str, bytes] = {}

@@ -92,8 +92,6 @@ def train_lanes(
                 record_epoch(records, run, epoch, losses[0, lane], losses[1, lane], parameters, False)
                 != RUNNING
             ):
-                for index in range(SETTING_COUNT):  # else an idle lane could decay to subnormals
-                    optimizer.settings[index, lane] = 0.0
                 lane_runs[lane] = -1
                 ended_count += 1
             elif batches is not None:

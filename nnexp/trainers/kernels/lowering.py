@@ -31,8 +31,8 @@ def call_intrinsic(builder: Any, name: str, *values: Any) -> Any:
 
 def _emit_instruction(builder: Any, name: str, first: Any, *others: Any) -> Any:
     floats, integers = first.type, ir.VectorType(ir.IntType(64), first.type.count)
-    if name in ARITHMETIC:  # `contract` allows fused multiply-adds, and no other change to the result
-        return getattr(builder, ARITHMETIC[name])(first, *others, flags=("contract",))
+    if name in ARITHMETIC:
+        return getattr(builder, ARITHMETIC[name])(first, *others)
     if name in COMPARISONS:
         return builder.uitofp(builder.fcmp_ordered(COMPARISONS[name], first, *others), floats)
     if name in INTRINSICS:
@@ -64,6 +64,8 @@ def _emit_instruction(builder: Any, name: str, first: Any, *others: Any) -> Any:
 def _call_for_each_element(builder: Any, name: str, *vectors: Any) -> Any:
     signature = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(vectors))
     function, result = cgutils.get_or_insert_function(builder.module, signature, name), vectors[0]
+    function.attributes.add("readnone")  # so that LLVM can move a call out of a loop
+    function.attributes.add("nounwind")
     for index in map(ir.IntType(32), range(result.type.count)):
         value = builder.call(function, [builder.extract_element(vector, index) for vector in vectors])
         result = builder.insert_element(result, value, index)

@@ -17,19 +17,13 @@ type Update = tuple[Values, Values, Values]
 MOMENTUM, RPROP, ADAM = range(3)
 COEFFICIENT_COUNT = 5
 
-# State that decays below this becomes 0 before it reaches the subnormal numbers, which are slow.
-MIN_STATE = 1e-290
 MIN_RPROP_STEP = 1e-6
 ADAM_EPSILON = 1e-8
 
 
-def _flush_tiny(state: Values) -> Values:
-    return np.where(abs(state) < MIN_STATE, 0.0, state)
-
-
 def update_momentum(gradient: Values, velocity: Values, unused: Values, *coefficients: Values) -> Update:
     learning_rate, momentum, *_ = coefficients
-    velocity = _flush_tiny(momentum * velocity - learning_rate * gradient)
+    velocity = momentum * velocity - learning_rate * gradient
     return velocity, velocity, unused
 
 
@@ -46,8 +40,8 @@ def update_rprop(gradient: Values, last_sign: Values, step_size: Values, *coeffi
 
 def update_adam(gradient: Values, mean: Values, mean_square: Values, *coefficients: Values) -> Update:
     learning_rate, beta1, beta2, beta1_power, beta2_power = coefficients
-    mean = _flush_tiny((1.0 - beta1) * gradient + beta1 * mean)
-    mean_square = _flush_tiny((1.0 - beta2) * gradient * gradient + beta2 * mean_square)
+    mean = (1.0 - beta1) * gradient + beta1 * mean
+    mean_square = (1.0 - beta2) * gradient * gradient + beta2 * mean_square
     denominator = np.sqrt(mean_square * (1.0 / (1.0 - beta2_power))) + ADAM_EPSILON
     return learning_rate / (beta1_power - 1.0) * mean / denominator, mean, mean_square
 
@@ -55,7 +49,7 @@ def update_adam(gradient: Values, mean: Values, mean_square: Values, *coefficien
 def advance_adam(*coefficients: Values) -> Coefficients:
     """Return the coefficients of the next step."""
     learning_rate, beta1, beta2, beta1_power, beta2_power = coefficients
-    return learning_rate, beta1, beta2, _flush_tiny(beta1_power * beta1), _flush_tiny(beta2_power * beta2)
+    return learning_rate, beta1, beta2, beta1_power * beta1, beta2_power * beta2
 
 
 _UPDATES: dict[int, Callable[..., Update]] = {

@@ -19,9 +19,6 @@ from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from nnexp.network import Array
-from nnexp.trainers.kernels import vector_math
-from nnexp.trainers.kernels.jit import jit_inline
 from nnexp.trainers.kernels.lowering import call_intrinsic, emit_trace
 from nnexp.trainers.kernels.tracing import trace_function
 
@@ -69,10 +66,6 @@ def _define_elementwise(emit: Callable[..., Any], *kinds: Any) -> Any:
     return VectorType(width)(*(k if isinstance(k, VectorType) else types.float64 for k in kinds)), generate
 
 
-def _define_binary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda typing, a, b: _define_elementwise(emit, a, b))
-
-
 def _define_operator(operation: Any, instruction: str) -> None:
     """Lower `operation` directly: an `overload` would compile a function for each pair of operand types."""
 
@@ -117,37 +110,9 @@ def jit_traced(function: Callable[..., Any]) -> Any:
     return call_traced
 
 
-exp_ratio = jit_traced(vector_math.compute_exp_ratio)
-
-# Both give `b` where it is NaN.
-maximum = _define_binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-minimum = _define_binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-# Slower than `maximum`, but keeps a NaN in either operand.
-maximum_propagating_nan = _define_binary(lambda builder, a, b: call_intrinsic(builder, "maximum", a, b))
-
-
-@intrinsic
-def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a · b + c, fused where the CPU can."""
-    return _define_elementwise(lambda builder, *values: call_intrinsic(builder, "fmuladd", *values), a, b, c)
-
-
-@intrinsic
-def absolute(typing: Any, a: Any) -> Any:
-    return _define_elementwise(lambda builder, value: call_intrinsic(builder, "fabs", value), a)
-
-
-@intrinsic
-def square_root(typing: Any, a: Any) -> Any:
-    return _define_elementwise(lambda builder, value: call_intrinsic(builder, "sqrt", value), a)
-
-
-@intrinsic
-def positive(typing: Any, a: Any) -> Any:
-    """1 where `a` is above zero, else 0."""
-    return _define_elementwise(
-        lambda builder, v: builder.uitofp(builder.fcmp_ordered(">", v, v.type(0.0)), v.type), a
-    )
+maximum = jit_traced(lambda a, b: np.where(a > b, a, b))  # gives `b` where that is NaN
+square_root = jit_traced(np.sqrt)
+fma = jit_traced(lambda a, b, c: a * b + c)  # fused where the CPU can
 
 
 @intrinsic
@@ -290,11 +255,3 @@ def disable_reference_counts(dispatcher: Any) -> Any:
     """Compile a function that allocates nothing without Numba's atomic reference counts on its arrays."""
     dispatcher.targetoptions["_nrt"] = False
     return dispatcher
-
-
-@jit_inline
-def allocate_vectors(count: int, width: int) -> Array:
-    """Zeros of shape (count, width) that start on a cache line."""
-    memory = np.zeros(count * width + 8)
-    start = np.int64(-np.int64(memory.ctypes.data) % 64 // 8)
-    return memory[start : start + count * width].reshape(count, width)

@@ -16,7 +16,8 @@ from nnexp.trainers.kernels import vector_math
 ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
 INTRINSICS = {"absolute": "fabs"} | {
-    name: name for name in ("fabs", "sqrt", "floor", "ceil", "rint", "copysign", "maximum", "minimum")
+    name: name
+    for name in ("fabs", "fmuladd", "sqrt", "floor", "ceil", "rint", "copysign", "maximum", "minimum")
 }
 LIBM_FUNCTIONS = {"arctan": "atan", "arcsinh": "asinh", "float_power": "pow", "erf": "erf", "erfc": "erfc"}
 _INSTRUCTIONS = {*ARITHMETIC, *COMPARISONS, *INTRINSICS, *LIBM_FUNCTIONS, "negative", "not_equal", "where"}
@@ -54,6 +55,15 @@ class Symbol(NDArrayOperatorsMixin):
     def _call_function(self, name: str, operands: tuple[Any, ...]) -> Any:
         if expand := vector_math.EXPANSIONS.get(name):
             return expand(*operands)
+        if name in ("add", "subtract") and any(map(_is_product, operands)):
+            # LLVM would fuse depending on the surrounding code, and the last bits would depend on that too.
+            a, b = operands if name == "add" else (operands[0], -operands[1])
+            product, addend = (a, b) if _is_product(a) else (b, a)
+            return Symbol(self._instructions, ("fmuladd", *product._instruction[1:], self.get_index(addend)))
+        if name == "negative" and _is_product(self):
+            _, first, second = self._instruction
+            negated = self.get_index(Symbol(self._instructions, ("negative", first)))
+            return Symbol(self._instructions, ("multiply", negated, second))
         if name not in _INSTRUCTIONS or (name == "where" and len(operands) != 3):
             return NotImplemented
         return self._record(name, operands)
@@ -98,6 +108,10 @@ class Symbol(NDArrayOperatorsMixin):
 
     dtype = np.dtype(float)
     clip = vector_math.EXPANSIONS["clip"]
+
+
+def _is_product(operand: Any) -> bool:
+    return isinstance(operand, Symbol) and operand._instruction[0] == "multiply"
 
 
 compute_logistic.register(Symbol, vector_math.compute_logistic)

@@ -4,7 +4,7 @@ Errors are a few units in the last place: of the result, but of 1 for tanh, sin 
 """
 
 from collections.abc import Callable, Sequence
-from math import factorial, inf, log, nan, sqrt
+from math import factorial, inf, log, nan, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,12 @@ type Values = Any  # a `tracing.Symbol`
 
 _INTEGER_BIAS = 1.5 * 2.0**52  # adding this rounds to an integer, and leaves that in the low bits
 _EXPONENT_BIAS = _INTEGER_BIAS + 1023
-# The leading parts have so few bits that their products with the quotient are exact.
-_LN2_PARTS = (0.6931471803691238, 1.9082149292705877e-10)
+# Each is a sum. The leading parts of π have so few bits that their multiples are exact.
+_LOG2_E_PARTS = (1.4426950408889634, 2.0355273740931033e-17)
 _PI_PARTS = (3.1415926218032837, 3.178650942459171e-08, 1.2246467991473532e-16)
+# 2^r = (Q(r²) + r P(r²)) / (Q(r²) − r P(r²)) within 4e-18 for |r| ≤ ½: interpolated at 11 Chebyshev nodes.
+_EXP2_P = (1513.9067362498347, 20.202065112551868, 0.023093349188131034)
+_EXP2_Q = (4368.211481512065, 233.18420261756, 1.0)
 # The logistic function is flat beyond this. Clipping keeps slow subnormal numbers out of the gradients.
 _SATURATION = 80.0
 _EXP_RANGE = (-709.0, 710.0)  # at these, 2^k becomes 0 and inf
@@ -33,46 +36,45 @@ def _evaluate_polynomial(x: Values, coefficients: Sequence[float]) -> Values:
     return result
 
 
-def _reduce_argument(x: Values, period_parts: Sequence[float], bias: float) -> tuple[Values, Values]:
-    """Return k + `bias` and r, where x = k · period + r (Cody and Waite)."""
-    biased = x * (1 / sum(period_parts)) + bias
-    for part in period_parts:
-        x = (biased - bias) * -part + x
-    return biased, x
-
-
-def _expand_exp(x: Values, lower: float, upper: float) -> tuple[Values, Values, Values]:
-    """Return (2^k, even, odd), where exp(x) = 2^k (even + odd) / (even − odd), a (6, 6) Padé form."""
-    biased, r = _reduce_argument(np.clip(x, lower, upper), _LN2_PARTS, _EXPONENT_BIAS)
-    even = _evaluate_polynomial(r * r, (1.0, 5 / 44, 1 / 792, 1 / 665280))
-    odd = _evaluate_polynomial(r * r, (0.5, 1 / 66, 1 / 15840)) * r
-    return biased.apply("power_of_two"), even, odd
-
-
-def compute_exp_ratio(x: Values) -> tuple[Values, Values]:
-    """exp(x), for x clipped to ±80, as numerator and denominator. An activation then needs one division."""
-    power, even, odd = _expand_exp(x, -_SATURATION, _SATURATION)
-    return (even + odd) * power, even - odd
+def _expand_exp(x: Values, factor: float, correction: Values | None = None) -> tuple[Values, Values, Values]:
+    """Return (2^k, numerator, denominator), whose product and quotient is 2^(factor · x + correction)."""
+    biased = x * factor + _EXPONENT_BIAS
+    r = x * factor + (_EXPONENT_BIAS - biased)
+    r = r if correction is None else r + correction
+    p, q = _evaluate_polynomial(r * r, _EXP2_P), _evaluate_polynomial(r * r, _EXP2_Q)
+    return biased.apply("power_of_two"), q + r * p, q - r * p
 
 
 def compute_logistic(x: Values) -> Values:
-    numerator, denominator = compute_exp_ratio(x)
-    return numerator / (numerator + denominator)
+    power, numerator, denominator = _expand_exp(np.clip(x, -_SATURATION, _SATURATION), _LOG2_E_PARTS[0])
+    return numerator * power / (numerator * power + denominator)
 
 
 def _compute_tanh(x: Values) -> Values:
-    numerator, denominator = compute_exp_ratio(x + x)
-    return (numerator - denominator) / (numerator + denominator)
+    power, numerator, denominator = _expand_exp(np.clip(x, -_SATURATION, _SATURATION), 2 * _LOG2_E_PARTS[0])
+    return (numerator * power - denominator) / (numerator * power + denominator)
 
 
 def _compute_exp(x: Values) -> Values:
-    power, even, odd = _expand_exp(x, *_EXP_RANGE)
-    return (even + odd) / (even - odd) * power
+    x = np.clip(x, *_EXP_RANGE)
+    power, numerator, denominator = _expand_exp(x, _LOG2_E_PARTS[0], x * _LOG2_E_PARTS[1])
+    return numerator / denominator * power
 
 
 def _compute_expm1(x: Values) -> Values:
-    power, even, odd = _expand_exp(x, *_EXP_RANGE)
-    return np.where(power == inf, inf, (odd + odd) / (even - odd) * power + (power - 1.0))
+    series = x * _evaluate_polynomial(x, [1 / factorial(power) for power in range(1, 13)])
+    return np.where(abs(x) < 0.25, series, np.exp(x) - 1.0)
+
+
+def _double_artanh(x: Values, term_count: int) -> Values:
+    return x * _evaluate_polynomial(x * x, [2 / (2 * index + 1) for index in range(term_count)])
+
+
+def _compute_logaddexp(a: Values, b: Values) -> Values:
+    """With u = exp(−|a − b|), log(1 + u) = 2 artanh(u / (2 + u)), which needs one division."""
+    x = np.maximum(-abs(a - b), _EXP_RANGE[0])
+    power, numerator, denominator = _expand_exp(x, _LOG2_E_PARTS[0])
+    return np.maximum(a, b) + _double_artanh(numerator * power / (numerator * power + 2.0 * denominator), 16)
 
 
 def _compute_log(x: Values) -> Values:
@@ -80,8 +82,7 @@ def _compute_log(x: Values) -> Values:
     exponent = (x * sqrt(0.5)).apply("biased_exponent") - 1022.0
     mantissa = x * ((_EXPONENT_BIAS + 2.0) - exponent).apply("power_of_two") * 0.25  # 2^−k may be subnormal
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = _evaluate_polynomial(ratio * ratio, [2 / (2 * index + 1) for index in range(10)])
-    result = np.where(x < inf, exponent * log(2) + ratio * series, x)
+    result = np.where(x < inf, exponent * log(2) + _double_artanh(ratio, 10), x)
     return np.where(x < 2.0**-1021, np.where(x < 0.0, nan, -inf), result)
 
 
@@ -91,7 +92,9 @@ def _compute_log1p(x: Values) -> Values:
 
 def _compute_sinusoid(x: Values, first_power: int) -> Values:
     """sin(x) for `first_power` 1 and cos(x) for 0, by Taylor series within ±π/2."""
-    biased, r = _reduce_argument(x, _PI_PARTS, _INTEGER_BIAS)
+    biased, r = x * (1 / pi) + _INTEGER_BIAS, x
+    for part in _PI_PARTS:
+        r = (biased - _INTEGER_BIAS) * -part + r
     coefficients = [(-1) ** index / factorial(2 * index + first_power) for index in range(11)]
     series = _evaluate_polynomial(r * r, coefficients)
     return (series * r if first_power else series).apply("negate_if_odd", biased)
@@ -136,7 +139,7 @@ EXPANSIONS: dict[str, Callable[..., Values]] = {
     "expm1": _compute_expm1,
     "log": _compute_log,
     "log1p": _compute_log1p,
-    "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
+    "logaddexp": _compute_logaddexp,
     "maximum": _compute_maximum,
     "minimum": _compute_minimum,
     "ndtr": lambda x: 0.5 * (x * -sqrt(0.5)).apply("erfc"),
@@ -149,6 +152,7 @@ EXPANSIONS: dict[str, Callable[..., Values]] = {
     "tanh": _compute_tanh,
     "ones_like": lambda x: np.where(x, 1.0, 1.0),
     "zeros_like": lambda x: np.where(x, 0.0, 0.0),
+    "full_like": lambda x, value: np.where(x, value, value),
     "empty_like": np.zeros_like,
     "bitwise_and": lambda a, b: np.where(a, b, 0.0),
     "bitwise_or": lambda a, b: np.where(a, 1.0, b),

@@ -17,7 +17,6 @@ from nnexp.trainers.schedules import CONSTANT_SCHEDULE, get_step_scale
 from nnexp.trainers.spec import TrainingSpec
 
 CHECKED_STEP_COUNT = 5  # `elementwise` is checked on these first steps, and then at each power of two
-FLUSH_INTERVAL = 256  # steps between two removals of subnormal numbers from a plugin's state
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,6 @@ class Stepper:
     def _compute_weight_change(self, weights: Array, gradient: Array, batches: Array | None) -> Array:
         index, rule = self._step_index, self.rule
         self._step_index += 1
-        if index % FLUSH_INTERVAL == FLUSH_INTERVAL - 1 and rule.built_in is None:
-            _map_arrays(self._states, _flush_subnormals)
         if not rule.elementwise:
             change = np.empty(weights.shape)
             for run, state in enumerate(self._states):
@@ -146,9 +143,3 @@ def _select_runs(state: dict[str, Any], runs: Any, run_count: int) -> dict[str, 
     return _map_arrays(
         state, lambda array: array[runs] if array.ndim >= 2 and len(array) == run_count else array
     )
-
-
-def _flush_subnormals(array: Array) -> Array:
-    if array.dtype == np.float64 and array.flags.writeable:
-        array[np.abs(array) < np.finfo(np.float64).smallest_normal] = 0.0
-    return array

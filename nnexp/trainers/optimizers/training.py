@@ -55,14 +55,16 @@ def train_cells(problem: Problem, cells: Sequence[tuple[CellRuns, StepRule, Lane
 def _train_group(
     problem: Problem, cells: list[CellRuns], rules: list[StepRule], layout: LaneLayout
 ) -> Monitor:
-    from nnexp.trainers.optimizers import numpy_driver, simd_driver  # these import Numba
+    from nnexp.trainers.kernels.subnormals import flush_subnormals  # these import Numba
+    from nnexp.trainers.optimizers import numpy_driver, simd_driver
 
     monitor = Monitor(problem, cells)
     built_in_rules = [rule.built_in for rule in rules if rule.built_in]
-    if layout == "runs" and built_in_rules:
-        simd_driver.train_runs(monitor, built_in_rules)
-    else:
-        numpy_driver.train_runs(monitor, rules, layout)
+    with flush_subnormals():
+        if layout == "runs" and built_in_rules:
+            simd_driver.train_runs(monitor, built_in_rules)
+        else:
+            numpy_driver.train_runs(monitor, rules, layout)
     return monitor
 
 
