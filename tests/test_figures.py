@@ -81,7 +81,7 @@ def test_every_kind_is_drawn_and_user_text_is_not_parsed_as_mathematics(stored):
     process = stored("plot", "--format", "svg", "-o", "figures")
     assert not process.stderr
     paths = [stored.directory / line for line in process.stdout.splitlines()]
-    assert {*plots.STUDY_KINDS, *plots.GROUP_KINDS} == set(commands.PLOT_KINDS)
+    assert {*plots.STUDY_KINDS, *plots.EXPERIMENT_KINDS, *plots.GROUP_KINDS} == set(commands.PLOT_KINDS)
     assert {part for path in paths for part in path.stem.split("-")[1:]} >= set(commands.PLOT_KINDS)
     for path in paths:
         assert ElementTree.parse(path).getroot().tag.endswith("svg")

@@ -16,7 +16,7 @@ from synthetic_cells import make_cell, parse_markdown_tables, render_cells
 import nnexp
 from nnexp import bundled
 
-REPLICATIONS = [name for name in bundled.list_config_names() if name != "suite"]
+REPLICATIONS = [name for name in bundled.list_config_names() if "suite" not in name]
 SPECIAL_LABEL = "a_b & 5% <b>|$x$"
 LABELLED_CONFIG = f"""dataset: xor
 seeds: 6
@@ -155,7 +155,10 @@ def test_best_selects_on_even_seeds_and_reports_on_odd_ones(cli):
     runs = [row for row in cli.read_runs() if row["method"] == "bp"]
     winner = min(
         (runs[start : start + 10] for start in range(0, 60, 10)),
-        key=lambda rows: np.median(get_censored_epochs(rows[::2])),
+        key=lambda rows: (
+            sum(int(r["epochs"]) for r in rows[::2])
+            / max(np.isfinite(get_censored_epochs(rows[::2])).sum(), 1e-9)
+        ),
     )
     best = cli.read_cells("results", "--best")
     assert [row["method"] for row in best] == ["bp", "slope_bp"]
