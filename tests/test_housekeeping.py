@@ -75,8 +75,8 @@ def test_a_selection_without_a_match_names_its_cause(sweep, options, expected_me
 
 
 def test_fewer_trials_and_seeds_show_only_with_latest(project):
-    project.run("c.yaml --set trials=3")
-    project.run("c.yaml --set trials=2 --seeds 1")
+    project.run("c.yaml --set trials=3 --set evaluation_seeds=0")
+    project.run("c.yaml --set trials=2 --set evaluation_seeds=0 --seeds 1")
     assert "0 runs computed" in project.last_messages
     for latest, expected in ((False, {(0, 2), (1, 2), (2, 2)}), (True, {(0, 1), (1, 1)})):
         (results,) = read_results(project.directory / "results", Selection(latest=latest), pytest.fail)
