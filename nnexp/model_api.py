@@ -117,7 +117,11 @@ def load_predictions(
         datasets: dict[str, Dataset] = {}
         for cell in filter(summary.has_test_rows, results.cells):
             runs, info = StoredRuns(results, cell, _list_paths(plugins), data, datasets), cell.info
-            names = {"experiment": cell.experiment, "dataset": info.data.name, "method": info.method}
+            names: dict[str, Any] = {
+                "experiment": cell.experiment,
+                "dataset": info.data.name,
+                "method": info.method,
+            }
             names |= {"label": info.label, "cell": info.id}
             file = info.data.source.get("test") or info.data.source.get("path")
             for index in np.flatnonzero(cell.runs["status"] != DIVERGED).tolist():

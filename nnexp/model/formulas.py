@@ -23,10 +23,10 @@ MIN_DIGIT_COUNT, MAX_DIGIT_COUNT = 4, 17
 LINE_WIDTH = 100
 
 _DEFINITIONS = {
-    "logistic": "1 / (1 + exp(-x))",
+    "logistic": "1 / (1 + exp(min(-x, 700)))",  # math.exp raises past 709
     "relu": "max(0, x)",
-    "gelu": f"x / (1 + exp(-x * ({Gelu.LINEAR!r} + {Gelu.CUBIC!r} * x**2)))",
-    "silu": "x / (1 + exp(-x))",
+    "gelu": f"x * (1 + tanh(x * ({Gelu.LINEAR / 2!r} + {Gelu.CUBIC / 2!r} * x**2))) / 2",
+    "silu": "x * (1 + tanh(x / 2)) / 2",
     "softsign": "x / (1 + abs(x))",
     "sine": "sin(x)",
 }
@@ -162,42 +162,42 @@ def _iterate_lines(model: Model) -> Iterator[str]:
     if network.shortcuts:
         output_layer = np.hstack([network.get_shortcut_weights(model.weights), output_layer])
         terms = input_terms + terms
-    yield from _iterate_output_lines(
-        model, [_format_sum(weights, terms) for weights in output_layer], variables
-    )
+    sums = [_format_sum(weights, terms) for weights in output_layer]
+    yield from (_iterate_class_lines if model.classes else _iterate_value_lines)(model, sums, variables)
 
 
-def _iterate_output_lines(model: Model, sums: list[list[str]], variables: _Variables) -> Iterator[str]:
-    if model.classes is None:
-        bounds = np.full(len(sums), -np.inf) if model.lower_bounds is None else model.lower_bounds
-        for target, bound, terms in zip(model.targets, bounds, sums, strict=True):
-            template = f"max({_format_number(bound)}, {{}})" if np.isfinite(bound) else "{}"
-            yield _format_assignment(variables.define_variable(target.name), template, terms)
-        return
-    template = {"logistic": "logistic({})", "softmax": "exp({})", "linear": "min(1, max(0, {}))"}[
-        model.network.output
-    ]
-    probabilities = [variables.define_variable(f"probability_{name}") for name in model.classes]
-    if len(model.classes) == 1:
+def _iterate_value_lines(model: Model, sums: list[list[str]], variables: _Variables) -> Iterator[str]:
+    bounds = np.full(len(sums), -np.inf) if model.lower_bounds is None else model.lower_bounds
+    for target, bound, summands in zip(model.targets, bounds, sums, strict=True):
+        template = f"max({_format_number(bound)}, {{}})" if np.isfinite(bound) else "{}"
+        yield _format_assignment(variables.define_variable(target.name), template, summands)
+
+
+def _iterate_class_lines(model: Model, sums: list[list[str]], variables: _Variables) -> Iterator[str]:
+    classes, output = model.classes or [], model.network.output
+    template = {"logistic": "logistic({})", "softmax": "{}", "linear": "min(1, max(0, {}))"}[output]
+    probabilities = [variables.define_variable(f"probability_{name}") for name in classes]
+    if len(classes) == 1:
         yield f"{probabilities[0]} = 1"
     elif len(sums) == 1:
         yield _format_assignment(probabilities[1], template, sums[0])
         yield f"{probabilities[0]} = 1 - {probabilities[1]}"
     else:
-        scores = [variables.define_variable(f"score_{name}") for name in model.classes]
-        for score, terms in zip(scores, sums, strict=True):
-            yield _format_assignment(score, template, terms)
-        total = variables.define_variable("total")
+        scores = [variables.define_variable(f"score_{name}") for name in classes]
+        for score, summands in zip(scores, sums, strict=True):
+            yield _format_assignment(score, template, summands)
+        maximum, total = map(variables.define_variable, ("maximum", "total"))
+        if output == "softmax":
+            yield _format_assignment(maximum, "max({})", [*(f"{each}," for each in scores[:-1]), scores[-1]])
+            scores = [f"exp({score} - {maximum})" for score in scores]
         yield _format_assignment(total, "{}", _format_sum([*[1] * len(scores), 0], scores))
-        fallback = f" if {total} else 1 / {len(scores)}" if model.network.output == "linear" else ""
-        yield from (
-            f"{p} = {score} / {total}{fallback}" for p, score in zip(probabilities, scores, strict=True)
-        )
-    if len(model.classes) == 2:
+        fallback = f" if {total} else 1 / {len(scores)}" if output == "linear" else ""
+        for probability, score in zip(probabilities, scores, strict=True):
+            yield f"{probability} = {score} / {total}{fallback}"
+    if len(classes) == 2:
+        name = variables.define_variable(model.targets[0].name)
         threshold = _format_number(0.5 if model.threshold is None else model.threshold)
-        first, second = model.classes
-        target = variables.define_variable(model.targets[0].name)
-        yield f"{target} = {second!r} if {probabilities[1]} > {threshold} else {first!r}"
+        yield f"{name} = {classes[1]!r} if {probabilities[1]} > {threshold} else {classes[0]!r}"
 
 
 def _describe_input(model: Model, encoder: ColumnEncoder, name: str) -> str:

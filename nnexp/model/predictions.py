@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -138,7 +139,7 @@ def _predict_rows(
 
 def pool_predictions(folds: Sequence[Predictions]) -> Predictions:
     """Return the rows of all `folds` together, with the mean of their baselines."""
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.concatenate([getattr(fold, name) for fold in folds], axis=-1)
         for name in ("actual", "predicted", "probabilities", "source_rows")
         if getattr(folds[0], name) is not None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -121,7 +121,7 @@ class StoredRuns:
         """Return the model of the run at `run_index`. `reason` describes how that run was selected."""
         cell, info = self.cell, self.cell.info
         batch, network, weights = cell.load_network(run_index)
-        origin = {
+        origin: dict[str, Any] = {
             "experiment": cell.experiment,
             "dataset": info.data.name,
             "method": info.method,
