@@ -69,10 +69,12 @@ def evaluate(
 ) -> dict[str, pd.DataFrame]:
     """Return the tables of `nnexp evaluate` by name, and write its HTML page to `output`.
 
-    `source` is a results directory, or a model or its path, for which `data` is a labelled frame or path.
+    `source` is a results directory, or else a model, its path or a fitted estimator, for which `data` is a
+    labelled frame or its path.
     """
     if output is not None and Path(output).suffix.lower() != ".html":
         raise InputError(f"output is {output}. Give a name that ends in .html.")
+    source = getattr(source, "model_", source)
     if isinstance(source, Predictor) or Path(source).is_file():
         if data is None or where or (experiment, seed, fold) != (None, None, None):
             raise InputError(
@@ -136,6 +138,11 @@ def _load_runs(
     folder: Location, experiment: str | None, data: Any, plugins: Plugins, where: Mapping[str, Any]
 ) -> StoredRuns:
     results, cell = select_cell(Path(folder), _build_selection(experiment, where), _warn)
+    if data is not None and cell.info.data.source.keys() & {"path", "bundled", "generated"}:
+        raise InputError(
+            f"The runs on {cell.info.data.name} did not use a DataFrame, so omit `data`. For other rows, "
+            "call nnexp.evaluate(nnexp.export(...), data=data)."
+        )
     return StoredRuns(results, cell, _list_paths(plugins), data)
 
 

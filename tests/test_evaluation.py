@@ -262,6 +262,8 @@ def test_runs_on_a_frame_give_the_results_of_runs_on_its_file(stored, tmp_path):
     for data, cause in ((None, "Pass it as `data`"), (frame[1:], "is not the table")):
         with pytest.raises(nnexp.InputError, match=cause):
             nnexp.evaluate(tmp_path, data=data)
+    with pytest.raises(nnexp.InputError, match="omit `data`"):
+        evaluate_runs(stored, "amount", data=frame)
 
 
 def test_runs_without_held_out_rows_have_no_evaluation_or_intervals(cli):

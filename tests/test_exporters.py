@@ -390,6 +390,11 @@ def test_timestamps_that_span_years_are_exported(tmp_path):
         (("reading", "price", "type"), "text", "reading.price.type is invalid"),
         (("shortcuts",), [[0.0] * 7], "shortcuts has 1 rows, expected 3"),
         (("task",), "regression", "targets does not describe a regression"),
+        (
+            ("origin", "before_refit"),
+            {"test_accuracy": "high"},
+            "origin.before_refit.test_accuracy is invalid",
+        ),
         (("threshold",), 0.3, "threshold needs two classes"),
         (("lower_bounds",), [0.0], "lower_bounds needs one value for each target"),
         (("format",), 4, "has format 4, and this nnexp reads up to format 3"),

@@ -51,7 +51,7 @@ def _average_values(values: Mapping[str, list[float]]) -> dict[str, float]:
 
 def describe_score(model: Model) -> str:
     """Return the best available estimate of the model's quality, beside that of a constant prediction."""
-    before_refit = model.origin.get("before_refit", {})
+    before_refit = model.origin.get("before_refit") or {}
     fold_count = before_refit.get("folds")
     refit_prefix = f"Cross-validated ({fold_count} folds)" if fold_count else "Test"
     sources: tuple[tuple[dict[str, Any], Partition, str], ...] = (

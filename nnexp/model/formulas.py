@@ -53,6 +53,9 @@ class _Variables:
 def format_formulas(model: Model) -> str:
     """Return the formulas, with the fewest digits that keep the predictions within `MAX_ERROR`."""
     raw = draw_probe_rows(model)
+    raw = np.hstack(
+        [raw, np.where(np.random.default_rng(0).random(raw.shape) < 0.3, np.nan, raw)]
+    )  # the fills
     expected, unscaled = _compute_values(model, raw), _merge_scalings(model)
     scales = np.array([each.scale for each in model.targets if isinstance(each, NumericScaler)] or [1.0])
     tolerances = 10 ** np.floor(np.log10(MAX_ERROR * scales))

@@ -77,7 +77,7 @@ def read_model(path: Path) -> Model:
         targets=[build_encoder(column.model_dump()) for column in record.targets],
         positions=record.positions,
         schema=Schema.from_record(content.get("reading")),
-        origin=record.origin,
+        origin=content["origin"],
         importances=record.importances,
         threshold=record.threshold,
         lower_bounds=np.array([-np.inf if b is None else b for b in bounds]) if bounds else None,

@@ -85,6 +85,25 @@ class LayerRecord(Record):
     biases: list[float]
 
 
+class ScoresRecord(Record):
+    """The keys of `origin` that descriptions of a model read. It has others."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    train_accuracy: float | None = None
+    train_balanced_accuracy: float | None = None
+    train_auc: float | None = None
+    train_rmse: float | None = None
+    test_accuracy: float | None = None
+    test_balanced_accuracy: float | None = None
+    test_auc: float | None = None
+    test_rmse: float | None = None
+    baseline: dict[str, float | bool] = {}
+    recalls: dict[str, float] = {}
+    settings: dict[str, Any] = {}
+    before_refit: ScoresRecord | None = None
+
+
 class CalibrationRecord(Record):
     prediction_quantiles: list[float] = Field(min_length=2)
     errors: list[Annotated[float, Field(ge=0)]]
@@ -94,7 +113,7 @@ class ModelRecord(Record):
     format: int = Field(ge=1)
     nnexp: str
     task: Literal["classification", "regression"]
-    origin: dict[str, Any]
+    origin: ScoresRecord
     importances: dict[str, float] | None = None
     inputs: list[ColumnRecord]
     unused_inputs: list[str]

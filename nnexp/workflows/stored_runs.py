@@ -33,6 +33,8 @@ def apply_threshold(model: Model, threshold: Threshold, dataset: Dataset, traini
     """
     if not isinstance(threshold, str):
         return model.apply_threshold(threshold)
+    if threshold != "balanced":
+        raise InputError(f"The threshold is {threshold!r}. Give a probability from 0 to 1, or 'balanced'.")
     classes = model.apply_threshold(0.5).classes or []  # refuses any other task
     target = dataset.targets[0]
     index = getattr(target, "levels", []).index(classes[1])

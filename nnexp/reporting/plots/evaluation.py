@@ -140,13 +140,9 @@ def _draw_effect_panels(
             positions.append(np.arange(len(labels))[::-1])
             panels.append(Panel(mean_scale, build_category_scale(labels[::-1], ""), effect.name))
         else:
-            is_date = effect.kind == "date"
-            positions.append(
-                1970 + np.array(effect.points) / 365.2425 if is_date else np.array(effect.points)
-            )
-            panels.append(
-                Panel(_fit_narrow_scale(positions[-1], "Year" if is_date else ""), mean_scale, effect.name)
-            )
+            positions.append(np.array(effect.points))
+            fit_x_scale = _fit_date_scale if effect.kind == "date" else _fit_narrow_scale
+            panels.append(Panel(fit_x_scale(positions[-1], ""), mean_scale, effect.name))
     drawing = create_drawing(text, panels, (1.9, 1.6))
     for axes, effect, points in zip(drawing.panels, effects, positions, strict=True):
         for means, color in zip(effect.means[indices], COLORS, strict=False):
@@ -162,6 +158,14 @@ def _fit_narrow_scale(values: Array, label: str) -> Scale:
     scale = fit_scale(values, label)
     step = 2 if sum(map(len, scale.tick_labels)) > MAX_TICK_CHARACTER_COUNT else 1
     return replace(scale, ticks=scale.ticks[::step], tick_labels=scale.tick_labels[::step])
+
+
+def _fit_date_scale(days: Array, label: str) -> Scale:
+    scale = fit_scale(days, label)
+    ticks = np.linspace(scale.low, scale.high, 5)[1::2]
+    return replace(
+        scale, ticks=ticks.tolist(), tick_labels=[str(np.datetime64(int(day), "D")) for day in ticks]
+    )
 
 
 def _shorten_label(text: str, length: int = MAX_LABEL_LENGTH) -> str:
