@@ -64,19 +64,29 @@ def test_rows_that_are_equal_by_chance_are_independent(tmp_path, kind):
     assert len(set(dataset.groups)) == 1000
 
 
-@pytest.mark.parametrize("kind", ["oversampled", "sparse discrete", "appended", "continuous target"])
+@pytest.mark.parametrize("kind", ["oversampled", "sparse discrete", "continuous target"])
 def test_copied_records_stay_together(tmp_path, kind):
     random = np.random.default_rng(0)
     records = np.repeat(np.arange(100), random.integers(1, 4, 100))
     inputs, target = random.integers(5, size=(100, 9)), random.integers(2, size=100)
     if kind == "oversampled":
         inputs, records = random.normal(size=(100, 2)).round(4), np.append(np.arange(100), [0, 1, 2] * 30)
-    elif kind == "appended":
-        inputs, records = np.indices((4, 5, 5)).reshape(3, -1).T, np.tile(np.arange(100), 2)
     elif kind == "continuous target":
         inputs, target = inputs[:, :2], random.normal(size=100).round(5)
-    train, _, test = load_arrays(tmp_path, inputs[records], target[records]).get_row_indices(0, 0.0)
+    dataset = load_arrays(tmp_path, inputs[records], target[records])
+    train, _, test = dataset.get_row_indices(0, 0.0)
     assert len(test) > 20 and count_shared_labels(records, train, test) == 0
+    assert f"kept {len(records) - 100} copied rows" in " ".join(dataset.get_warnings())
+    independent = load_arrays(tmp_path, inputs[records], target[records], group=False)
+    assert len(set(independent.groups)) == len(records) and not list(independent.get_warnings())
+
+
+def test_passengers_with_the_same_class_sex_and_age_are_distinct(tmp_path):
+    random = np.random.default_rng(0)
+    sex, cabin_class = random.integers(2, size=1300), random.integers(3, size=1300)
+    age = np.where(random.random(1300) < 0.4, np.nan, random.gamma(4, 8, 1300).round())
+    inputs = np.column_stack([sex, 1 - sex, cabin_class, age])
+    assert len(set(load_arrays(tmp_path, inputs, random.random(1300) < 0.2 + 0.6 * sex).groups)) == 1300
 
 
 @pytest.mark.parametrize(
@@ -84,13 +94,6 @@ def test_copied_records_stay_together(tmp_path, kind):
     [
         ("patient_id", "P{}", 30, {}),
         ("CustomerID", "10{}", 30, {"folds": 3}),
-        ("subject", "{}", 6, {"target": ["z"]}),
-        ("ref", "S{:03}", 30, {}),
-        ("ref", "S{:03}", 30, {"ignore": ["ref"]}),
-        ("case", "{}", 30, {}),
-        ("cow", "{}", 12, {}),
-        ("patient_nbr", "77{}1", 30, {}),
-        ("patient", "{} Smith", 8, {}),
         ("patient_id", "P{}", 30, {"ignore": ["patient_id"]}),
         ("farm", "{}", 8, {"group": "farm"}),
     ],
@@ -104,23 +107,6 @@ def test_a_group_stays_on_one_side_and_is_no_input(tmp_path, name, form, group_c
     assert len(set(dataset.build_split(0, 0.0).problem.groups)) < group_count
 
 
-@pytest.mark.parametrize("options", [{}, {"ignore": ["unit"]}, {"target": ["z"], "folds": 3}])
-@pytest.mark.parametrize(("form", "group_count"), [("{}", 40), ("Smith, {}.", 120)])
-def test_values_that_determine_a_random_target_are_the_group(tmp_path, form, group_count, options):
-    outcomes = np.random.default_rng(0).normal(size=group_count)
-    labels = [form.format(index) for index in range(group_count)]
-    text = format_columns(row_count=360, unit=labels, x=range(7), z=outcomes, kind=outcomes > 0)
-    dataset = load_content(tmp_path, text, **options)
-    assert dataset.inferences.options == {"group": "unit"}
-    assert count_shared_labels(np.arange(360) % group_count, *dataset.get_row_indices(0, 0.3)) == 0
-
-
-@pytest.mark.parametrize("classes", ["a" * 25 + "b" * 15, "a" * 15 + "b" * 10 + "a" * 15, "ab", "aab"])
-def test_an_integer_input_with_a_regular_effect_is_no_group(tmp_path, classes):
-    dataset = load_content(tmp_path, format_columns(row_count=200, unit=range(40), kind=classes))
-    assert [column.name for column in dataset.inputs] == ["unit", "z"]
-
-
 def test_a_test_file_may_lack_only_the_columns_that_are_left_out(tmp_path):
     text = format_columns(rownames=range(60), x=[1, 2, 3])
     (tmp_path / "test.csv").write_text(format_columns(row_count=9, x=[1, 2, 3]))
@@ -129,18 +115,6 @@ def test_a_test_file_may_lack_only_the_columns_that_are_left_out(tmp_path):
         (tmp_path / "test.csv").write_text(format_columns(row_count=9, **{"x": [1, 2]} | {name: None}))
         with pytest.raises(InputError, match=f"test.csv has no column '{name}'"):
             load_content(tmp_path, text, test="test.csv")
-
-
-@pytest.mark.parametrize("is_resampled", [False, True])
-def test_resampled_records_stay_together_where_each_could_be_a_coincidence(tmp_path, is_resampled):
-    generator = np.random.default_rng(0)
-    table = generator.integers(0, [5, 5, 5, 5, 2], (300, 5))
-    records = generator.integers(0, 300, 900) if is_resampled else np.arange(300)
-    dataset = load_content(tmp_path, format_csv([["a", "b", "c", "d", "kind"], *table[records].tolist()]))
-    if is_resampled:
-        assert count_shared_labels(records, *dataset.get_row_indices(0, 0.3)) == 0
-    else:
-        assert dataset.groups.tolist() == records.tolist()
 
 
 def test_grouping_can_be_turned_off_and_changes_the_hash(tmp_path):
@@ -180,6 +154,15 @@ def test_time_tests_the_latest_rows_and_chains_folds_forward(tmp_path):
     for fold, end in enumerate((6, 11, 16)):
         assert get_days(dataset, fold, 0.0) == [[*range(1, end)], [], [*range(end, end + 5)]]
     assert [len(rows) for rows in dataset.merge_partitions().get_row_indices(0, 0.0)] == [60, 0, 0]
+
+
+def test_a_subject_is_as_late_as_its_last_row(tmp_path):
+    subjects = np.arange(60) // 3
+    days = 2 * subjects + np.tile([0, 3, 7], 20)  # the subjects overlap in time
+    dataset = load_content(tmp_path, format_columns(who=subjects, day=days), group="who", time="day")
+    train, validation, test = dataset.get_row_indices(0, 0.2)
+    assert count_shared_labels(subjects, train, validation, test) == 0
+    assert set(subjects[test]) == set(range(15, 20))
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,8 @@ def test_numbers_in_another_notation_never_become_categories(tmp_path, form, dis
         ["APAC", "EMEA", "NA"],
         ["Na", "Mg", "Ca"],
         ["None", "Stone"],
+        ["4", "6", "8"] * 19 + ["rotary"],
+        [*map(str, range(1, 20)), "13A"] * 3,
         ["1.2.10", "1.3.11"],
     ],
 )
@@ -172,7 +174,7 @@ def test_a_frequent_marker_among_numbers_is_missing_here_and_for_the_model(tmp_p
     ],
 )
 def test_a_plausible_or_declared_value_is_no_sentinel(tmp_path, fields, options):
-    dataset = load_content(tmp_path, format_columns(x=fields), **options)
+    dataset = load_content(tmp_path, format_columns(x=fields, kind="aabbaab"), **options)
     assert not get_input(dataset, "x").missing.any() and not list(dataset.get_warnings())
 
 
@@ -192,6 +194,7 @@ def test_one_sentinel_does_not_hide_another(tmp_path, markers):
         ([f"word {index}" for index in range(1001)], "1,001 categories, past the limit of 1,000"),
         (["01/02/2024", "03/04/2024"], "'01/02/2024' in column 'x' .*day_first"),
         (["23-01-03", "23-02-20"], "'23-01-03' in column 'x' could start with the year"),
+        (["2024-01-31 10:00 PST", "2024-01-30 10:00 CET"], "PST' .* time zone as an offset"),
         (["2024-02-30", "2024-01-01"], "'2024-02-30' in column 'x' is not a valid date"),
     ],
 )
@@ -216,21 +219,16 @@ def test_an_unusable_column_is_refused_even_under_keep(tmp_path, fields, message
         ("k", [1_700_000_000, 1_700_000_001], None),
         ("flag", [1, ""], None),
         ("year", range(1950, 2010), None),
-        ("rank", np.random.default_rng(0).permutation(60) + 1, None),
         ("price_index", [100 + 7 * index for index in SHUFFLED], None),
         ("ticket", range(5001, 5061), "row index"),
         ("child", [0] * 20 + [*range(12)], None),
         ("session_no", range(1, 7), None),
-        ("visit_date", ["31/01", "28/02"], "date"),
-        ("date", [230131, 230228], "date"),
-        ("days_to_date", range(40), None),
         ("zip", [f"z{index}" for index in range(25)], None),
         ("period", ["2023M01", "2023M02"], "date"),
         ("dose", range(0, 300, 5), None),
         ("uv_index", range(12), None),
         ("color_id", [1, 2, 3], None),
         ("family", [1, 2, 3, 4, 5], None),
-        ("X", [index**3 for index in range(60)], "row index"),
         ("day", ["3. März 2024", "4. März 2024"], "date"),
         ("subject", ["art", "law", "maths", "music"], None),
     ],
@@ -239,14 +237,6 @@ def test_which_first_columns_are_left_out(tmp_path, name, fields, reason):
     dataset = load_content(tmp_path, format_columns(**{name: fields}))
     assert list(dataset.inferences.dropped_columns.values()) == ([reason] if reason else [])
     assert len(dataset.inputs) == (1 if reason else 2)
-
-
-def test_several_permutations_are_ranks_but_one_is_a_row_index(tmp_path):
-    first, second = (np.random.default_rng(seed).permutation(60) + 1 for seed in (0, 1))
-    single = load_content(tmp_path, format_columns(x=[1, 2], wealth=first))
-    assert single.inferences.dropped_columns == {"wealth": "row index"}
-    several = load_content(tmp_path, format_columns(x=[1, 2], wealth=first, crime=second))
-    assert several.inferences.dropped_columns == {}
 
 
 def test_a_kept_column_that_is_constant_within_rounding_error_is_not_magnified(tmp_path):
@@ -265,6 +255,8 @@ def test_a_kept_column_that_is_constant_within_rounding_error_is_not_magnified(t
         ("%a, %d %b %Y 06:00:00 GMT", 0.25),
         ("%Y-%m-%dT08:00:00+02:00", 0.25),
         ("%m/%d/%Y 6:00 PM", 0.75),
+        ("%a %b %d %Y 07:00:00 GMT+0100", 0.25),
+        ("%d/%m/%Y 1:00 PM UTC-05:00", 0.75),
     ],
 )
 def test_dates_are_left_out_or_become_days(tmp_path, pattern, time_of_day):
@@ -274,6 +266,33 @@ def test_dates_are_left_out_or_become_days(tmp_path, pattern, time_of_day):
     assert "time: day" in " ".join(dataset.get_warnings())
     days = get_input(load_content(tmp_path, text, keep=["day"]), "day").values
     assert days[:15].tolist() == [19723 + index + time_of_day for index in range(15)]
+
+
+@pytest.mark.parametrize("pattern", ["%d-%b-%y", "%d/%m/%y", "%b %d, %y"])
+def test_a_two_digit_year_is_from_1969_to_2068(tmp_path, pattern):
+    days = pd.to_datetime(["1969-03-25", "1975-03-05", "2068-03-05"])
+    dataset = load_content(tmp_path, format_columns(day=days.strftime(pattern)), keep=["day"])
+    assert get_input(dataset, "day").values[:3].tolist() == (days - pd.Timestamp(0)).days.tolist()
+
+
+@pytest.mark.parametrize("fields", [["NA", "WW", "WM"], ["NA", "TX", "NY"]])
+def test_na_beside_other_short_codes_is_missing(tmp_path, fields):
+    assert load_content(tmp_path, format_columns(kind=fields)).targets[0].levels == sorted(fields[1:])
+
+
+@pytest.mark.parametrize("markers", [["-99.9"], None])
+def test_a_marker_matches_in_a_float32_column(markers):
+    frame = pd.DataFrame({"x": np.float32([1.5, -99.9, 2.5] * 9), "kind": range(27)})
+    dataset = load_frame(frame, DataSpec(path="f", target=["kind"], missing_values=markers))
+    assert dataset.inputs[0].missing.tolist() == [False, True, False] * 9
+    assert dataset.schema.columns["x"].missing_values == ["-99.9"]
+
+
+def test_a_training_dataset_reads_numbers_that_are_held_as_text():
+    frame = pd.DataFrame({"a": AMOUNTS, "b": [*range(18), "?"], "c": ["007"] * 9 + ["7"] * 10})
+    a, b, c = build_training_dataset(frame, np.arange(19.0), "regression").inputs
+    assert a.values.tolist() == list(map(float, AMOUNTS)) and c.levels == ["007", "7"]
+    np.testing.assert_array_equal(b.values, [*range(18), np.nan])
 
 
 def test_new_records_use_the_stored_date_order_and_levels(tmp_path):

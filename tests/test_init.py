@@ -1,10 +1,16 @@
 """`nnexp init`, and running the config that it writes."""
 
+import ntpath
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 import yaml
 from conftest import format_csv, make_plant_table
 from table_loading import format_columns
 
+from nnexp.config import quoting, template
 from nnexp.config.experiments import read_experiments
 from nnexp.config.template import build_template
 from nnexp.data.loading import load_file
@@ -24,7 +30,7 @@ def test_the_config_states_every_inference_and_gives_the_same_data(tmp_path):
     }
     (tmp_path / "d.csv").write_text(format_columns(";", z=None, **columns))
     spec = DataSpec(path=str(tmp_path / "d.csv"), target=["kind"])
-    config, _ = build_template(spec, tmp_path / "c.yaml")
+    config, _ = build_template(spec, load_file(spec, tmp_path), tmp_path / "c.yaml")
     assert yaml.safe_load(config)["dataset"] == {
         "path": spec.path,
         "target": "kind",
@@ -46,7 +52,8 @@ def test_the_config_states_every_inference_and_gives_the_same_data(tmp_path):
 def test_the_config_is_valid_at_any_width(tmp_path, column_count, seed_count):
     columns = {f"x{index}": [index + 0.5, 0.25] for index in range(column_count)}
     (tmp_path / "d.csv").write_text(format_columns(row_count=12, **columns))
-    config, _ = build_template(DataSpec(path=str(tmp_path / "d.csv"), target=["kind"]), None)
+    spec = DataSpec(path=str(tmp_path / "d.csv"), target=["kind"])
+    config, _ = build_template(spec, load_file(spec, tmp_path), None)
     (tmp_path / "c.yaml").write_text(config)
     errors = ErrorCollector()
     experiments = read_experiments([tmp_path / "c.yaml"], {}, registry.load_registry(), errors)
@@ -76,6 +83,36 @@ def test_init_describes_the_table_and_its_config_runs(cli):
         "init", "data/my plants.csv", "--target", 7, "-o", "configs/my.yaml"
     )
     assert "task: regression" in cli("init", "data/my plants.csv", "--target", 7).stdout
+
+
+def build_config(path, output):
+    spec = DataSpec(path=path, target=["kind"])
+    config, report = build_template(spec, load_file(spec, Path()), Path(output))
+    return yaml.safe_load(config)["dataset"]["path"], report[-1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_the_config_names_a_link_and_not_its_destination(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("v1.csv").write_text(format_columns())
+    Path("current.csv").symlink_to("v1.csv")
+    Path("far/away").mkdir(parents=True)
+    Path("linked").symlink_to("far/away")
+    assert build_config("current.csv", "configs/c.yaml")[0] == "../current.csv"
+    assert build_config("current.csv", "linked/c.yaml")[0] == str(Path("current.csv").absolute())
+
+
+def test_on_windows_another_drive_gives_an_absolute_path_and_quotes_are_double(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("d.csv").write_text(format_columns())
+    drives = SimpleNamespace(relpath=lambda path, start: ntpath.relpath(f"C:/{path}", f"D:/{start}"))
+    monkeypatch.setattr(template, "os", SimpleNamespace(path=drives))
+    monkeypatch.setattr(quoting, "sys", SimpleNamespace(platform="win32"))
+    assert build_config("d.csv", "R&D c.yaml") == (
+        Path("d.csv").absolute().as_posix(),
+        'Next: nnexp run "R&D c.yaml"',
+    )
+    assert list(map(quoting.quote_argument, ["C:\\c.yaml", 'a "b\\'])) == ["C:\\c.yaml", '"a ""b\\\\"']
 
 
 def test_a_dominant_class_adds_balanced_accuracy(cli):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nnexp.config import fields
+from nnexp.config.questions import Answer, reject_questions
 from nnexp.config.sweeps import Overrides
 from nnexp.config.yaml_parser import Node, from_python, normalize_key
 from nnexp.data.catalog import SPLIT_OPTIONS, TABLES
@@ -59,6 +60,7 @@ def read_datasets(
                     dataset = load_named(name, spec.folds, spec.split_seed)
                 else:
                     dataset = load_file(spec, directory) if frame is None else load_frame(frame, spec)
+                reject_questions(spec.path, dataset.inferences.questions, Answer.format_option)
                 _ = dataset.info  # rejects data that is too large to encode
                 entries.append(DatasetEntry(dataset, settings.value))
     return entries

@@ -1,22 +1,20 @@
 """What `nnexp init` writes: a config that states each inference about a table, and a report on the table."""
 
-import json
 import os
 import re
-import shlex
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnexp import limits
-from nnexp.config.yaml_parser import parse_scalar
+from nnexp.config.quoting import format_yaml_value, quote_argument
 from nnexp.data.columns import CategoricalColumn
 from nnexp.data.dataset import Dataset
 from nnexp.data.inference.roles import DATE
-from nnexp.data.loading import load_file
 from nnexp.data.problem import DatasetInfo
 from nnexp.data.readers import strip_compression_suffix
 from nnexp.data.spec import TEST_FRACTION, DataSpec
@@ -34,7 +32,7 @@ _OPTION_COMMENTS = {
     "keep": "",
     "categorical": "columns whose numbers are codes, not amounts",
     "numeric": "",
-    "missing_values": "what marks a missing value, besides an empty cell",
+    "missing_values": "what marks a missing value, besides an empty field",
     "day_first": "",
     "sheet": "",
     "header": "",
@@ -43,39 +41,47 @@ _OPTION_COMMENTS = {
 }
 
 
-def build_template(spec: DataSpec, output: Path | None) -> tuple[str, list[str]]:
+def build_template(spec: DataSpec, dataset: Dataset, output: Path | None) -> tuple[str, list[str]]:
     """Return the config's text, with a path relative to `output`, and the lines of the report."""
-    dataset = load_file(spec, Path())
-    path = Path(spec.path)
-    if output and not path.is_absolute():
-        path = Path(os.path.relpath(path.resolve(), output.resolve().parent))
+    path = _make_relative(Path(spec.path), output.parent) if output else Path(spec.path)
     name = re.sub(r"[^\w-]+", "_", (output or strip_compression_suffix(path)).stem).strip("_-")[:80] or "data"
-    shape = dataset.info
+    info = dataset.info
     is_large = (
         len(dataset.split_assignments) > MAX_MULTI_SEED_ROW_COUNT
-        or shape.input_count > MAX_MULTI_SEED_INPUT_COUNT
+        or info.input_count > MAX_MULTI_SEED_INPUT_COUNT
     )
     lines = [
-        f"name: {_format_value(name)}",
+        f"name: {format_yaml_value(name)}",
         "dataset:",
-        f"  path: {_format_value(path.as_posix())}",
+        f"  path: {format_yaml_value(path.as_posix())}",
         *(f"  {line}" for line in _format_data_options(spec, dataset)),
         f"seeds: {1 if is_large else SEED_COUNT}",
         "methods:",
-        *(f"  {line}" for line in _format_methods(shape)),
+        *(f"  {line}" for line in _format_methods(info)),
     ]
     report = [textwrap.fill(line, 100, subsequent_indent="  ") for line in _describe_dataset(spec, dataset)]
     report.append(
-        f"Next: nnexp run {shlex.quote(str(output))}"
+        f"Next: nnexp run {quote_argument(str(output))}"
         if output
         else "Save this with -o FILE, then: nnexp run FILE"
     )
     return "\n".join(lines) + "\n", report
 
 
+def _make_relative(path: Path, directory: Path) -> Path:
+    """Return `path` as seen from `directory`. Its links stay, so that the config follows them."""
+    if path.is_absolute() or path.expanduser() != path:
+        return path
+    with suppress(ValueError):  # on Windows, they may be on different drives
+        relative = Path(os.path.relpath(path, directory))
+        if (directory / relative).resolve() == path.resolve():  # unless .. leaves a linked directory
+            return relative
+    return path.absolute()
+
+
 def _format_data_options(spec: DataSpec, dataset: Dataset) -> Iterator[str]:
     targets = [column.name for column in dataset.targets]
-    yield f"target: {_format_value(targets[0] if len(targets) == 1 else targets)}"
+    yield f"target: {format_yaml_value(targets[0] if len(targets) == 1 else targets)}"
     tasks = ("regression", "classification") if dataset.regression else ("classification", "regression")
     yield f"task: {tasks[0]}  # or {tasks[1]}"
     dropped = dataset.inferences.dropped_columns
@@ -97,8 +103,8 @@ def _format_data_options(spec: DataSpec, dataset: Dataset) -> Iterator[str]:
         yield f"test_fraction: {TEST_FRACTION}  # or folds: 5, or test: FILE; 0 trains on all rows"
 
 
-def _format_methods(shape: DatasetInfo) -> Iterator[str]:
-    if (shape.input_count + 1) * shape.output_count <= limits.MAX_FISHER_WEIGHT_COUNT:
+def _format_methods(info: DatasetInfo) -> Iterator[str]:
+    if (info.input_count + 1) * info.output_count <= limits.MAX_FISHER_WEIGHT_COUNT:
         yield "- method: linear  # no hidden layer: shows whether a network is worth it"
     else:
         yield from (
@@ -106,7 +112,7 @@ def _format_methods(shape: DatasetInfo) -> Iterator[str]:
             "  label: linear",
             "  hidden: []  # shows whether a network is worth it",
         )
-    unit_count = max(Compact.model_fields["hidden"].default[0], min(shape.output_count, MAX_UNIT_COUNT))
+    unit_count = max(Compact.model_fields["hidden"].default[0], min(info.output_count, MAX_UNIT_COUNT))
     yield "- method: compact  # trains, then prunes to the smallest network that the data supports"
     yield f"  hidden: [{unit_count}]  # units to start from"
     yield "  # weight_budget: 40  # the best network with at most this many weights"
@@ -141,18 +147,4 @@ def _describe_dataset(spec: DataSpec, dataset: Dataset) -> Iterator[str]:
 
 
 def _format_option(option: str, value: Any, comment: str) -> str:
-    return f"{option}: {_format_value(value)}" + (f"  # {comment}" if comment else "")
-
-
-def _format_value(value: Any) -> str:
-    """Return `value` in YAML's flow style, with quotes around text that would not read back as itself."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_format_value, value))}]"
-    if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{_format_value(k)}: {_format_value(item)}" for k, item in value.items()) + "}"
-        )
-    if not isinstance(value, str):
-        return json.dumps(value)
-    is_plain = re.fullmatch(r"\w[\w./-]*", value) and isinstance(parse_scalar(value, "").value, str)
-    return value if is_plain else json.dumps(value, ensure_ascii=not value.isprintable())
+    return f"{option}: {format_yaml_value(value)}" + (f"  # {comment}" if comment else "")

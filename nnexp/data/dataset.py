@@ -19,6 +19,7 @@ from nnexp.data.encoding import (
     fit_encoder,
     get_raw_values,
 )
+from nnexp.data.inference.options import Inferences
 from nnexp.data.input_transform import select_transforms
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.data.schema import Schema
@@ -58,15 +59,6 @@ class Split:
         inputs, targets = ([encoder.to_record() for encoder in part] for part in (self.inputs, self.targets))
         reading = self.schema.to_record()
         return {"inputs": inputs, "targets": targets, "positions": self.positions, "reading": reading}
-
-
-@dataclass(frozen=True)
-class Inferences:
-    """The loader's decisions about a table that no option specified."""
-
-    dropped_columns: dict[str, str] = field(default_factory=dict)  # name: reason
-    options: dict[str, Any] = field(default_factory=dict)  # the `DataSpec` options that state the decisions
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +114,7 @@ class Dataset:
 
     @cached_property
     def info(self) -> DatasetInfo:
-        """The shape of the first fold, with no validation rows. Nothing is encoded for it."""
+        """The sizes of the first fold, with no validation rows. Nothing is encoded for it."""
         train = self.get_row_indices(0, 0.0)[0]
         return self._compute_info(*self._fit_encoders(train), len(train))
 
@@ -167,7 +159,7 @@ class Dataset:
         """Fit the encoders on the training rows of `fold`, and encode each partition."""
         train, validation, test = self.get_row_indices(fold, validation_fraction)
         inputs, targets = self._fit_encoders(train)
-        shape = self._compute_info(inputs, targets, len(train))
+        info = self._compute_info(inputs, targets, len(train))
         raw_targets = np.array([get_raw_values(*pair) for pair in zip(targets, self.targets, strict=True)])
 
         def encode_rows(rows: Array) -> tuple[Rows, EvaluationSet]:
@@ -177,7 +169,7 @@ class Dataset:
             y = np.concatenate([encoder.encode(row) for encoder, row in zip(targets, labels, strict=True)])
             if isinstance(targets[0], OneHotEncoder):
                 labels = labels[0]
-                if shape.output_count == 1:
+                if info.output_count == 1:
                     y = (labels == 1)[None].astype(float)
             return Rows(x, y), EvaluationSet(x, labels)
 
@@ -198,7 +190,7 @@ class Dataset:
                 train_rows, train_set = encode_rows(train)
         scales = [encoder.scale for encoder in targets if isinstance(encoder, NumericScaler)]
         problem = Problem(
-            shape,
+            info,
             train_rows,
             encode_rows(validation)[0] if len(validation) else None,
             input_columns,

@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnexp.data.categories import check_level_count, read_categories
 from nnexp.data.columns import CategoricalColumn, Column, NumericColumn
 from nnexp.data.dataset import Dataset
+from nnexp.data.inference.categories import check_level_count, read_categories
 from nnexp.data.inference.numbers import DecimalConvention
 from nnexp.data.inference.type_inference import infer_type, read_typed_column
 from nnexp.data.loading import build_dataset
-from nnexp.data.readers.frame import Table, convert_to_pandas, promote_named_index, read_frame
-from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn
+from nnexp.data.readers.frame import Table, read_frame
+from nnexp.data.readers.raw_columns import RawNumberColumn
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema, Schema
 from nnexp.data.spec import DataSpec
@@ -28,15 +28,15 @@ from nnexp.network import Array
 
 def load_frame(table: Table, spec: DataSpec) -> Dataset:
     """Return the data set of `table`, with the inference and options of a file. `spec.path` labels it."""
-    raw_table = read_frame(spec.path, promote_named_index(convert_to_pandas(table)))
+    raw_table = read_frame(spec.path, table, with_index=True)
     dataset = build_dataset(spec, raw_table, Path())
     source = {option: value for option, value in dataset.source.items() if option != "path"}
     return replace(dataset, source=source, content_hash=_hash_table(raw_table))
 
 
-def _hash_table(raw_table: RawTable) -> str:
-    digest = sha256(json.dumps(raw_table.names).encode())
-    for raw in raw_table.columns:
+def _hash_table(table: RawTable) -> str:
+    digest = sha256(json.dumps(list(table.columns)).encode())
+    for raw in table.columns.values():
         if isinstance(raw, RawNumberColumn):
             digest.update(np.ascontiguousarray(raw.parse_floats("."), "<f8"))
         else:
@@ -60,22 +60,23 @@ def build_training_dataset(
     `targets` are class indices (row_count,), or values (row_count,) or (row_count, target_count).
     `groups` (row_count,) are equal for rows that a method's internal validation must keep together.
     """
-    raw_table = read_frame("X", inputs)
-    if len(targets) != raw_table.row_count or (groups is not None and len(groups) != raw_table.row_count):
-        raise InputError(f"X has {raw_table.row_count:,} rows, but y or groups has another length.")
-    typed_columns = [
-        read_typed_column(
-            raw_table, index, _get_schema(raw_table.declared.get(name), raw), DecimalConvention()
+    table = read_frame("X", inputs)
+    if len(targets) != table.row_count or (groups is not None and len(groups) != table.row_count):
+        raise InputError(f"X has {table.row_count:,} rows, but y or groups has another length.")
+    columns, schemas = [], {}
+    for name, raw in table.columns.items():
+        # Numbers may be held as text. No level and no number is taken for a marker of missing values.
+        schema = (
+            ColumnSchema("number", missing_values=[]) if infer_type(raw, []) == "number" else EXACT_LEVELS
         )
-        for index, (name, raw) in enumerate(zip(raw_table.names, raw_table.columns, strict=True))
-    ]
-    columns = [typed.column for typed in typed_columns]
-    for column in columns:
-        check_level_count(raw_table.file, column)
+        typed = read_typed_column(table, name, table.declared.get(name, schema), DecimalConvention())
+        check_level_count(table.file, typed.column)
+        columns.append(typed.column)
+        schemas[name] = typed.schema
     target_columns = _build_targets(np.asarray(targets), task, class_names, target_names)
     group = None
     if groups is not None:
-        raw = read_frame("groups", np.asarray(groups).reshape(-1, 1)).columns[0]
+        raw = read_frame("groups", np.asarray(groups).reshape(-1, 1)).columns["x0"]
         group = read_categories("groups", raw, EXACT_LEVELS)
     structure = find_row_structure(columns, target_columns, group, None)
     return Dataset(
@@ -83,20 +84,13 @@ def build_training_dataset(
         {},
         columns,
         target_columns,
-        np.full(raw_table.row_count, TRAIN),
+        np.full(table.row_count, TRAIN),
         scale=scale,
-        positions=None if hasattr(inputs, "columns") else raw_table.names,
+        positions=None if hasattr(inputs, "columns") else list(table.columns),
         groups=structure.groups,
         has_hashed_groups=structure.has_hashed_groups,
-        schema=Schema({typed.column.name: typed.schema for typed in typed_columns}),
+        schema=Schema(schemas),
     )
-
-
-def _get_schema(declared: ColumnSchema | None, raw: RawColumn) -> ColumnSchema:
-    """Numbers may be held as text. No value of a category is taken for a marker, and no number either."""
-    if declared:
-        return declared
-    return ColumnSchema("number", missing_values=[]) if infer_type(raw, []) == "number" else EXACT_LEVELS
 
 
 def _build_targets(

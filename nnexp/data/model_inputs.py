@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from nnexp.data.categories import LevelMatch, match_levels
+from nnexp.data.inference.categories import LevelMatch, match_levels
 from nnexp.data.inference.dates import parse_dates
 from nnexp.data.inference.numbers import DecimalConvention, detect_decimal_convention, parse_numbers
 from nnexp.data.readers import read_table
-from nnexp.data.readers.frame import Table, convert_to_pandas, promote_named_index, read_frame
+from nnexp.data.readers.frame import Table, read_frame
 from nnexp.data.readers.header import HeaderHints
 from nnexp.data.readers.raw_columns import RawNumberColumn
 from nnexp.data.readers.raw_table import RawTable, reject_totals_row
@@ -39,8 +39,8 @@ class Records:
 
     def read_numbers(self, name: str) -> Array:
         """Return the values (row_count,), NaN where missing. A date is its days since 1970-01-01 UTC."""
-        index, schema = self._find_column(name), self._schema.columns.get(name, ColumnSchema("number"))
-        raw, reject = self._table.get_column(index), partial(self._table.build_value_error, index)
+        schema, name = self._schema.columns.get(name, ColumnSchema("number")), self._find_column(name)
+        raw, reject = self._table.get_column(name), partial(self._table.build_value_error, name)
         if schema.type == "date":
             remedy = "Write it as YYYY-MM-DD."
             return parse_dates(raw, schema.day_first, schema.missing_values, reject, remedy)[0]
@@ -55,12 +55,12 @@ class Records:
         """Return the fields of column `name`, which may also be a number from 1, as they are written."""
         return list(map(str, self._table.get_column(self._table.find_column(name)).get_texts()))
 
-    def _find_column(self, name: str) -> int:
+    def _find_column(self, name: str) -> str:
         return self._table.find_column(name, by_number=False)
 
     @cached_property
     def _detected_convention(self) -> DecimalConvention:
-        return detect_decimal_convention(self._table.columns, self._table.separator)
+        return detect_decimal_convention(list(self._table.columns.values()), self._table.separator)
 
     def _get_convention(self, schema: ColumnSchema) -> DecimalConvention:
         if self._decimal:
@@ -84,22 +84,15 @@ def read_records(
         names = [name for name in layout.known if not (is_positional and name.isdecimal())]
         table = read_table(source, options, HeaderHints(options.header, names, is_positional, True))
     else:
-        source = convert_to_pandas(source)
         is_frame = hasattr(source, "columns")
         table = read_frame("the DataFrame" if is_frame else "the array", source)
-        if is_frame and not set(layout.required) <= set(table.names) and layout.positions is None:
-            table = read_frame(table.file, promote_named_index(source))
-        if (
-            not is_frame
-            and layout.positions is None
-            and set(layout.known) - set(layout.targets) != set(table.names)
-        ):
-            table = replace(table, has_header=False)
+        if layout.positions is None and not is_frame:
+            table = replace(table, has_header={*layout.known} - {*layout.targets} == {*table.columns})
+        elif layout.positions is None and not {*layout.required} <= {*table.columns}:
+            table = read_frame(table.file, source, with_index=True)
     table = _align_columns(table, layout)
     if isinstance(source, Path):
-        reject_totals_row(
-            table, [name for name, column in schema.columns.items() if column.type == "category"]
-        )
+        reject_totals_row(table, [name for name, each in schema.columns.items() if each.type == "category"])
     _check_required_columns(table, layout.required)
     return Records(table, schema, options.decimal)
 
@@ -114,7 +107,7 @@ def _check_required_columns(table: RawTable, names: Sequence[str]) -> None:
     if len(errors) > 1:
         raise InputError(
             f"{table.file} lacks {len(errors):,} columns that the network needs: {format_list(errors, 30)}. "
-            f"Add or rename them. It has: {format_list(table.names, 30)}."
+            f"Add or rename them. It has: {format_list(table.columns, 30)}."
         )
     if errors:
         raise InputError(f"the network needs a column that is missing: {errors.popitem()[1]}")
@@ -129,21 +122,24 @@ def _align_columns(table: RawTable, layout: RecordLayout) -> RawTable:
                 f"the network needs: {format_list(layout.required)}."
             )
         return table
-    inputs = [name for name in layout.positions if name not in layout.targets]
-    positional = next((list(n) for n in (layout.positions, inputs) if len(n) == len(table.names)), None)
-    if table.has_header and set(layout.required) <= set(table.names):
+    names, inputs = list(table.columns), [name for name in layout.positions if name not in layout.targets]
+    positional = next((list(n) for n in (layout.positions, inputs) if len(n) == len(names)), None)
+    if table.has_header and set(layout.required) <= set(names):
         is_shifted = positional is not None and any(
-            positional[table.names.index(name)] != name for name in layout.required
+            positional[names.index(name)] != name for name in layout.required
         )
-        if is_shifted and not set(inputs) <= set(table.names):
+        if is_shifted and not set(inputs) <= set(names):
             raise InputError(
-                f"{table.file} has the columns {format_list(table.names)}, which match the model's "
+                f"{table.file} has the columns {format_list(names)}, which match the model's "
                 f"differently by name and by position. Name them {format_list(inputs)}."
             )
         return table
     if positional is not None:
-        return replace(table, names=positional, has_header=True)
+        renamed = dict(zip(names, positional, strict=True))
+        errors = {renamed[name]: error for name, error in table.column_errors.items()}
+        columns = {renamed[name]: raw for name, raw in table.columns.items()}
+        return replace(table, columns=columns, column_errors=errors, has_header=True)
     raise InputError(
-        f"{table.file} has {len(table.names)} columns. The training data had no header, so give the same "
+        f"{table.file} has {len(names)} columns. The training data had no header, so give the same "
         f"{len(layout.positions)} in the same order, with or without the target."
     )

@@ -1,278 +1,184 @@
-"""Gives each column of a table its role and type, from the options or else by inference."""
+"""Gives each column of a table its type and role, from the options or else from its own values."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from nnexp.data.categories import MAX_MERGED_TEXT_COUNT, check_level_count, read_categories
-from nnexp.data.columns import CategoricalColumn, NumericColumn, get_present_values, has_fractions
-from nnexp.data.inference import identifiers, roles
+from nnexp.data.columns import CategoricalColumn, Column, NumericColumn, get_present_values
+from nnexp.data.inference import roles, type_inference
+from nnexp.data.inference.categories import check_level_count, read_categories
 from nnexp.data.inference.numbers import DecimalConvention, detect_decimal_convention
-from nnexp.data.inference.type_inference import (
-    TypedColumn,
-    convert_to_classes,
-    has_class_values,
-    infer_type,
-    read_typed_column,
-)
+from nnexp.data.inference.options import Inferences
+from nnexp.data.inference.type_inference import TypedColumn, describe_markers
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import ColumnSchema, ColumnType
-from nnexp.data.spec import COLUMN_LISTS, SPLITS, ColumnName, DataSpec
-from nnexp.errors import ErrorCollector, InputError, format_list
-from nnexp.network import Array
+from nnexp.data.spec import DataSpec
+from nnexp.data.text_normalization import is_number_like
+from nnexp.errors import ErrorCollector, InputError, format_count, format_list
 
 
-@dataclass(frozen=True)
-class ColumnOptions:
-    """The options of a `DataSpec` that name columns, as indices into a table."""
+class ColumnSelection:
+    """The columns of `table` by role. `spec` has been through `resolve_column_options`.
 
-    targets: list[int]
-    candidates: list[int]  # for inputs
-    ignored: set[int]
-    kept: set[int]
-    types: dict[int, ColumnType]
-    markers: dict[int, list[str]]
-    split: int | None
-    group: int | None
-    time: int | None
-
-
-@dataclass
-class SelectedColumns:
-    targets: dict[int, TypedColumn] = field(default_factory=dict)
-    inputs: dict[int, TypedColumn] = field(default_factory=dict)
-    group: CategoricalColumn | None = None
-    time: TypedColumn | None = None
-    dropped: dict[str, str] = field(default_factory=dict)  # name: reason
-    inferred_options: dict[str, Any] = field(default_factory=dict)
-
-
-def resolve_column_options(spec: DataSpec, table: RawTable) -> ColumnOptions:
-    errors = ErrorCollector()
-
-    def find_columns(option: str, names: list[ColumnName]) -> list[int]:
-        indices = []
-        for name in names:
-            with errors.collect_errors(option):
-                indices.append(table.find_column(name))
-        return indices
-
-    def find_single_column(option: str, name: ColumnName | None) -> int | None:
-        return None if name is None or name is False else next(iter(find_columns(option, [name])), None)
-
-    lists = {option: find_columns(option, getattr(spec, option)) for option in COLUMN_LISTS}
-    uses_declared_split = all(getattr(spec, option) is None for option in SPLITS)
-    split = find_single_column("split", table.split if uses_declared_split else spec.split)
-    group, time = find_single_column("group", spec.group), find_single_column("time", spec.time)
-    if isinstance(spec.missing_values, dict):
-        indices = find_columns("missing_values", [*spec.missing_values])
-        markers = dict(zip(indices, spec.missing_values.values(), strict=False))
-    else:
-        markers = (
-            {} if spec.missing_values is None else dict.fromkeys(range(len(table.names)), spec.missing_values)
-        )
-    errors.raise_if_any()
-    targets = list(dict.fromkeys(lists["target"] or map(table.find_column, table.default_target)))
-    if not targets:
-        raise InputError(
-            f"target: name the column to predict. {table.file} has: {format_list(table.names, 30)}."
-        )
-    if spec.task == "classification" and len(targets) > 1:
-        raise InputError("target: a classification has one target column. Name one.")
-    for option, index in (("group", group), ("time", time)):
-        if index in targets:
-            raise InputError(f"{option}: '{getattr(spec, option)}' is the target. Name another column.")
-    ignored = {*lists["ignore"], *(index for index in (group, time) if index is not None)} - {*lists["keep"]}
-    reserved = {*targets, split, *(table.find_column(name) for name in (*table.outputs, table.split) if name)}
-    types: dict[int, ColumnType] = dict.fromkeys(lists["numeric"], "number")
-    types.update(dict.fromkeys(lists["categorical"], "category"))
-    candidates = [
-        index for index in range(len(table.names)) if index not in ignored and index not in reserved
-    ]
-    kept = {*lists["keep"], *types}
-    return ColumnOptions(targets, candidates, ignored - reserved, kept, types, markers, split, group, time)
-
-
-class ColumnSelector:
-    """Reads the columns of `table`. Roles are inferred from its first `main_row_count` rows.
-
-    The other rows come from a `test` file, which may number its rows from the start again.
+    Roles are inferred from the first `main_row_count` rows. A `test` file may number its rows from 1 again.
     """
 
-    def __init__(self, spec: DataSpec, table: RawTable, options: ColumnOptions, main_row_count: int) -> None:
-        self._spec, self._table, self._options, self._main_row_count = spec, table, options, main_row_count
-        self._selected = SelectedColumns()
-        self._identifiers: list[CategoricalColumn] = []
-        used = [i for i in (*options.targets, *options.candidates) if options.types.get(i) != "category"]
-        self._convention = (
-            DecimalConvention(spec.decimal, is_declared=True)
-            if spec.decimal
-            else detect_decimal_convention([table.columns[index] for index in used], table.separator)
-        )
-
-    def select_columns(self) -> SelectedColumns:
-        options, selected, errors = self._options, self._selected, ErrorCollector()
-        for index in options.targets:
+    def __init__(self, spec: DataSpec, table: RawTable, main_row_count: int) -> None:
+        self._spec, self._table, self._main_row_count = spec, table, main_row_count
+        self.inferences = Inferences()
+        self.schemas: dict[str, ColumnSchema] = {}  # of the inputs and targets
+        self.targets: list[Column] = []
+        self.inputs: list[Column] = []
+        self.identifiers: list[Column] = []  # named as such, and with repeated values
+        self.unused: list[Column] = []  # counters and categories that may yet be an input or the group
+        self._types: dict[object, ColumnType] = dict.fromkeys(spec.numeric, "number")
+        self._types |= dict.fromkeys(spec.categorical, "category")
+        self._kept = {*spec.keep, *self._types}
+        reserved = {*spec.target, spec.split, *table.outputs, table.split}
+        ignored = {*spec.ignore, spec.group, spec.time} - {*spec.keep}
+        self._candidates = [name for name in table.columns if name not in ignored and name not in reserved]
+        used = [str(n) for n in (*spec.target, *self._candidates) if self._types.get(n) != "category"]
+        self._convention = DecimalConvention(spec.decimal, is_declared=True)
+        if not spec.decimal:
+            self._convention = detect_decimal_convention([table.columns[n] for n in used], table.separator)
+        errors = ErrorCollector()
+        for name in map(str, spec.target):
             with errors.collect_errors():
-                selected.targets[index] = self._read_target(index)
-        for index in options.candidates:
+                self.targets.append(self._register(self._read_target(name)))
+        for name in self._candidates:
             with errors.collect_errors():
-                if reason := self._read_input(index):
-                    selected.dropped[self._table.names[index]] = reason
-        if options.time is not None:
-            with errors.collect_errors("time"):
-                selected.time = self._read_time(options.time)
+                if reason := self._read_input(name):
+                    self.inferences.dropped_columns[name] = reason
+        with errors.collect_errors("time"):
+            self.time = self._read_time(str(spec.time)) if spec.time else None
         errors.raise_if_any()
-        if options.group is not None:
-            selected.group = self._read_labels(options.group)
-        elif self._spec.group is None and options.time is None:
-            self._infer_group()
+        self.group: Column | None = self._read_labels(str(spec.group)) if spec.group else None
+        for name in map(str, spec.ignore):  # rows of one subject are alike even if its column is ignored
+            self._add_identifier(name)
+        self.has_target = ~np.any([column.missing for column in self.targets], axis=0)
+        self._validate_columns()
         if self._convention.mark == ",":
-            selected.inferred_options["decimal"] = ","
-        return selected
+            self.inferences.options["decimal"] = ","
+        if not table.has_header or any(map(is_number_like, table.columns)):
+            self.inferences.options["header"] = table.has_header
 
-    def _get_schema(self, index: int, column_type: ColumnType | None = None) -> ColumnSchema:
-        """Return what the options and the file declare about column `index`, or else its inferred type."""
-        declared = self._table.declared.get(self._table.names[index])
-        markers = self._options.markers.get(index, declared.missing_values if declared else None)
-        column_type = column_type or self._options.types.get(index) or (declared.type if declared else None)
-        if column_type is None:
-            raw = self._table.get_column(index)
-            column_type = infer_type(raw, markers)
-            if column_type == "category" and roles.is_named_date(self._table.names[index], raw):
-                column_type = "date"
-        return ColumnSchema(
-            column_type,
-            missing_values=markers,
-            case_sensitive=declared.case_sensitive if declared else None,
-            day_first=self._spec.day_first,
-        )
+    def describe_dropped_columns(self) -> str:
+        dropped = self.inferences.dropped_columns
+        columns = format_list(f"{name} ({reason})" for name, reason in dropped.items())
+        return f"excluded {columns}. To use {'one' if len(dropped) > 1 else 'it'}, name it under keep."
 
-    def _read(self, index: int, schema: ColumnSchema) -> TypedColumn:
-        schema = schema if schema.type == "date" else replace(schema, day_first=None)
-        typed = read_typed_column(
-            self._table, index, schema, self._convention, index in self._options.targets
-        )
+    def _get_schema(self, name: str, column_type: ColumnType | None = None) -> ColumnSchema:
+        """Return what the options and the file declare about column `name`, or else its inferred type."""
+        declared, markers = self._table.declared.get(name), self._spec.missing_values
+        markers = markers.get(name) if isinstance(markers, dict) else markers
+        column_type = column_type or self._types.get(name)
+        if declared:
+            markers = declared.missing_values if markers is None else markers
+            return replace(declared, type=column_type or declared.type, missing_values=markers)
+        column_type = column_type or type_inference.infer_type(self._table.get_column(name), markers)
+        return ColumnSchema(column_type, missing_values=markers)
+
+    def _read(self, name: str, schema: ColumnSchema, is_target: bool = False) -> TypedColumn:
+        schema = replace(schema, day_first=self._spec.day_first) if schema.type == "date" else schema
+        typed = type_inference.read_typed_column(self._table, name, schema, self._convention, is_target)
         if typed.schema.day_first is not None:
-            self._selected.inferred_options["day_first"] = typed.schema.day_first
+            self.inferences.options["day_first"] = typed.schema.day_first
         return typed
 
-    def _read_labels(self, index: int) -> CategoricalColumn:
-        name, raw = self._table.names[index], self._table.get_column(index)
-        return read_categories(name, raw, self._get_schema(index, "category"))
-
-    def _read_target(self, index: int) -> TypedColumn:
-        raw, task = self._table.get_column(index), self._spec.task
-        task = "regression" if len(self._options.targets) > 1 else task
-        schema = self._get_schema(index)
-        if schema.type == "date" and raw.parse_floats(".") is None and task != "regression":
-            raise InputError(
-                f"target: '{self._table.names[index]}' holds dates. Set task: regression to predict them as "
-                "days since 1970, or name the column under categorical."
-            )
-        if (task == "regression" and schema.type == "category") or (
-            schema.type == "date" and raw.parse_floats(".") is not None
-        ):
-            schema = replace(schema, type="number")
-        typed = self._read(index, schema)
-        if schema.type == "number" and (
-            task == "classification" or (task is None and has_class_values(typed.column.values))
-        ):
-            typed = convert_to_classes(typed, raw)
+    def _register(self, typed: TypedColumn) -> Column:
+        """Record how an input or a target was read."""
         check_level_count(self._table.file, typed.column)
+        name, markers = typed.column.name, typed.schema.missing_values
+        self.schemas[name] = typed.schema
+        if typed.warning:
+            self.inferences.warnings.append(typed.warning)
+            if markers is not None:
+                self.inferences.options.setdefault("missing_values", {})[name] = markers
+        return typed.column
+
+    def _read_labels(self, name: str) -> CategoricalColumn:
+        return read_categories(name, self._table.get_column(name), self._get_schema(name, "category"))
+
+    def _read_target(self, name: str) -> TypedColumn:
+        raw, schema = self._table.get_column(name), self._get_schema(name)
+        task = "regression" if len(self._spec.target) > 1 else self._spec.task
+        has_dates = schema.type == "date" and raw.parse_floats(".") is None
+        if has_dates and task != "regression":
+            raise InputError(
+                f"target: '{name}' holds dates. Set task: regression to predict them as days since 1970, "
+                "or name the column under categorical."
+            )
+        if has_dates or (schema.type == "category" and task != "regression"):
+            return self._read(name, schema)
+        typed = self._read(name, replace(schema, type="number"), is_target=True)
+        if task == "classification" or (
+            task is None and type_inference.has_class_values(typed.column.values)
+        ):
+            return type_inference.convert_to_classes(typed, raw)
         return typed
 
-    def _read_time(self, index: int) -> TypedColumn:
-        schema = self._get_schema(index)
-        if schema.type == "category" and self._table.columns[index].parse_floats(".") is None:
-            raise InputError(f"column '{self._table.names[index]}' holds neither dates nor numbers.")
-        return self._read(index, schema if schema.type == "date" else replace(schema, type="number"))
+    def _read_time(self, name: str) -> Column:
+        schema = self._get_schema(name)
+        if schema.type == "category" and self._table.columns[name].parse_floats(".") is None:
+            raise InputError(f"column '{name}' holds neither dates nor numbers.")
+        return self._read(name, schema if schema.type == "date" else replace(schema, type="number")).column
 
-    def _read_input(self, index: int) -> str | None:
-        """Add column `index` to the inputs, or return why it is dropped."""
-        name, raw, is_kept = (
-            self._table.names[index],
-            self._table.get_column(index),
-            index in self._options.kept,
-        )
-        schema = self._get_schema(index)
+    def _read_input(self, name: str) -> str | None:
+        """Add column `name` to the inputs, or return why it is dropped."""
+        raw, schema, is_kept = self._table.get_column(name), self._get_schema(name), name in self._kept
         if not is_kept:
-            if self._is_date(index, schema):
+            if schema.type == "date":
                 return roles.DATE
-            is_identifier = self._add_identifier(index, schema)
-            if roles.is_named_row_index(name, raw, index == 0 and self._table.has_unnamed_first_column):
+            if roles.is_named_row_index(name, raw, name == self._table.unnamed_first_column):
                 return roles.ROW_INDEX
-            if is_identifier:
+            if self._add_identifier(name):
                 return roles.IDENTIFIER
-        typed = self._read(index, schema)
-        column = typed.column
+        column = (typed := self._read(name, schema)).column
         main_rows = replace(column, values=column.values[: self._main_row_count])
-        can_be_counter = len(self._options.candidates) > 1 and index not in self._rankings
-        if not is_kept and (reason := roles.get_drop_reason(main_rows, index == 0, can_be_counter)):
+        is_counter = len(self._candidates) > 1 and roles.is_counter(main_rows)
+        if not is_kept and (reason := roles.ROW_INDEX if is_counter else roles.get_drop_reason(main_rows)):
+            if is_counter or isinstance(column, CategoricalColumn):
+                self.unused.append(column)
             return reason
-        check_level_count(self._table.file, column)
-        if isinstance(column, NumericColumn):
-            present = get_present_values(column)
-            if len(present) and roles.is_nearly_constant(present):
-                typed = replace(
-                    typed, column=NumericColumn(name, np.where(column.missing, np.nan, present[0]))
-                )
+        if isinstance(self._register(typed), NumericColumn):
+            if len(present := get_present_values(column)) and roles.is_nearly_constant(present):
+                column = NumericColumn(name, np.where(column.missing, np.nan, present[0]))
         elif not is_kept and name not in self._table.declared and raw.has_leading_zeros():
-            self._selected.inferred_options.setdefault("categorical", []).append(name)
-        self._selected.inputs[index] = typed
+            self.inferences.options.setdefault("categorical", []).append(name)
+        self.inputs.append(column)
         return None
 
-    def _is_date(self, index: int, schema: ColumnSchema) -> bool:
-        name, raw = self._table.names[index], self._table.columns[index]
-        return schema.type == "date" or (schema.type == "number" and roles.is_named_date(name, raw))
-
-    @cached_property
-    def _rankings(self) -> list[int]:
-        """The indices of the columns of ranks. A single one is taken for a shuffled row index."""
-        indices = [i for i in self._options.candidates if i > 0 and roles.is_ranking(self._table.columns[i])]
-        return indices if len(indices) > 1 else []
-
-    @cached_property
-    def _binary_target(self) -> Array:
-        if not self._selected.targets:  # their errors are raised together with those of the inputs
-            return np.full(self._table.row_count, np.nan)
-        return identifiers.binarize_target(next(iter(self._selected.targets.values())).column)
-
-    def _add_identifier(self, index: int, schema: ColumnSchema) -> bool:
-        """Return whether column `index` is an identifier, and remember it if it repeats."""
-        name, raw = self._table.names[index], self._table.columns[index]
-        values = raw.parse_floats(".")
-        if schema.type == "category" or identifiers.has_identifier_name(name):
-            if values is not None and len(values) > MAX_MERGED_TEXT_COUNT and roles.are_distinct(values):
-                return not has_fractions(values)  # saves a string for each row
-            column = self._read_labels(index)
-            if not identifiers.is_identifier(column, raw, self._binary_target):
-                return False
-        elif (
-            values is not None
-            and self._options.candidates != [index]
-            and identifiers.is_serial_number(name, values, self._binary_target, index == 0)
+    def _add_identifier(self, name: str) -> bool:
+        """Return whether column `name` is named as an identifier, and remember it if it repeats."""
+        if name in self._table.column_errors or not roles.is_named_identifier(
+            name, self._table.columns[name]
         ):
-            column = self._read_labels(index)
-        else:
             return False
-        indices = column.values[: self._main_row_count]
-        if np.bincount(indices[indices >= 0]).max(initial=0) > 1:
-            self._identifiers.append(column)
+        values = self._table.columns[name].parse_floats(".")
+        if values is None or not roles.are_distinct(values):  # distinct numbers need no string for each row
+            indices = (column := self._read_labels(name)).values[: self._main_row_count]
+            if np.bincount(indices[indices >= 0]).max(initial=0) > 1:
+                self.identifiers.append(column)
         return True
 
-    def _infer_group(self) -> None:
-        # Rows of one subject resemble each other even if the subject's column is ignored.
-        for index in sorted(self._options.ignored - self._table.column_errors.keys()):
-            if not self._is_date(index, schema := self._get_schema(index)):
-                self._add_identifier(index, schema)
-        if self._identifiers:
-            # Of several, such as visit_id and patient_id, prefer a subject and then the coarsest.
-            group = min(
-                self._identifiers, key=lambda c: (not identifiers.has_subject_name(c.name), len(c.levels))
+    def _validate_columns(self) -> None:
+        table = self._table
+        if not self.inputs:
+            has_dropped = bool(self.inferences.dropped_columns)
+            remedy = f"nnexp {self.describe_dropped_columns()}" if has_dropped else "Check its separator."
+            raise InputError(f"{table.file} has no column to predict from. {remedy}")
+        for column in self.targets:
+            markers = describe_markers(column, table.columns[column.name])
+            remedy = markers and f" {markers} was read as missing; if it is a class, set missing_values."
+            if not len(values := column.values[self.has_target]) or roles.is_nearly_constant(values):
+                problem = f"the target '{column.name}' needs two different values at least."
+                raise InputError(f"{table.file}: {problem}{remedy}")
+        if count := int((~self.has_target).sum()):
+            is_default = (
+                isinstance(column, CategoricalColumn) and not self.schemas[column.name].missing_values
             )
-            self._selected.group = group
-            self._selected.dropped.pop(group.name, None)
-            self._selected.inferred_options["group"] = group.name
+            warning = f"dropped {format_count(count, 'row')} without a target."
+            self.inferences.warnings.append(warning + remedy if is_default else warning)
+        if self.time and (rows := np.flatnonzero(self.time.missing & self.has_target)).size:
+            problem = f"the time '{self.time.name}' is missing. Fill it in, or remove the row."
+            raise InputError(f"{table.locate_row(rows[0])}: {problem}")

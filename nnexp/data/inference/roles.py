@@ -1,4 +1,4 @@
-"""Recognises the columns that are no inputs: row indices, numeric dates, free text and constants."""
+"""Recognises, by one column alone, those that are no inputs: row indices, identifiers, text and constants."""
 
 import re
 
@@ -12,38 +12,34 @@ from nnexp.data.columns import (
     has_fractions,
 )
 from nnexp.data.encoding import is_constant
-from nnexp.data.missing_values import is_missing_number
 from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.text_normalization import split_words
 from nnexp.network import Array
 
 MAX_DEFAULT_LEVEL_COUNT = 100  # a category with more levels is an input only under `keep`
 MIN_IDENTIFIER_COUNT = 21  # distinct values, where only the values show an identifier
-LAST_YEAR = 2100  # consecutive integers that start later are serial numbers
+YEARS = range(1500, 2101)  # consecutive integers in this range count no rows
 FLOAT32_TOLERANCE = 2e-7
 
 ROW_INDEX, IDENTIFIER, DATE = "row index", "identifier", "date"
 
-# These match a name after `split_words`.
+# The only names that count are those that state a role. These match a name after `split_words`.
 _INDEX_NAME = re.compile(r"row ?(names?|id|no|nr|num|number|index)|unnamed 0( \d+)?|(index )?level 0")
-_COUNTER_NAME = re.compile(r"(.* )?(idx|row|no|nr|key|obs|serial)|((df|orig|original|old) )?index|unnamed.*|")
-_QUANTITY_NAME = re.compile(
-    r"(.* )?(rank(ing)?|position|percentile|score|count|size|length|depth|distance|age|dose|price"
-    r"|temp(erature)?|time|(second|minute|hour|day|week|month|year|step|epoch|cycle)s?)( .*)?"
-)
-_DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|dob)|date (of .*|time)")
+_IDENTIFIER_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier)|id .*")
 
 
-def has_quantity_name(name: str) -> bool:
-    return _QUANTITY_NAME.fullmatch(split_words(name)) is not None
+def has_identifier_name(name: str) -> bool:
+    return _IDENTIFIER_NAME.fullmatch(split_words(name)) is not None
 
 
-def is_named_date(name: str, raw: RawColumn) -> bool:
-    """Return whether `name` marks `raw` as dates in a non-standard format, such as 230131 or 31/01."""
-    if not _DATE_NAME.fullmatch(split_words(name)):
+def is_named_identifier(name: str, raw: RawColumn) -> bool:
+    """Return whether `name` marks `raw` as labels. A few repeated ones, as under color_id, are a category."""
+    if not has_identifier_name(name) or (
+        (values := raw.parse_floats(".")) is not None and has_fractions(values)
+    ):
         return False
-    texts = [text for text in raw.get_texts(0, 1000) if not is_missing_number(text)]
-    return bool(texts) and all(re.search(r"\d{5}|\d[-/_ ]\d", text) for text in texts)
+    has_many_labels = len(set(raw.get_texts(0, 1000))) > MAX_DISCRETE_VALUE_COUNT
+    return has_many_labels or len(raw.dictionary[0]) > min(MAX_DISCRETE_VALUE_COUNT, max(2, len(raw) - 1))
 
 
 def is_named_row_index(name: str, raw: RawColumn, is_unnamed_first: bool) -> bool:
@@ -57,8 +53,8 @@ def is_named_row_index(name: str, raw: RawColumn, is_unnamed_first: bool) -> boo
     return 2 * len(raw.dictionary[0]) > len(raw) and raw.parse_floats(",") is None
 
 
-def get_drop_reason(column: Column, is_first: bool, can_be_counter: bool) -> str | None:
-    """Return why `column` is no input by default: it is uninformative, or it may leak the row order."""
+def get_drop_reason(column: Column) -> str | None:
+    """Return why `column` is no input by default, if it is uninformative."""
     present = get_present_values(column)
     if not len(present):
         return "empty"
@@ -70,40 +66,25 @@ def get_drop_reason(column: Column, is_first: bool, can_be_counter: bool) -> str
         if is_unique or (level_count >= MIN_IDENTIFIER_COUNT and 2 * level_count > len(present)):
             return "identifier or free text"
         return f"{level_count:,} categories" if level_count > MAX_DEFAULT_LEVEL_COUNT else None
-    if len(present) <= MAX_DISCRETE_VALUE_COUNT or has_fractions(present):
-        return None
-    if has_quantity_name(column.name) or not are_distinct(present):
-        return None
-    if _COUNTER_NAME.fullmatch(split_words(column.name)):
-        return ROW_INDEX
-    return ROW_INDEX if can_be_counter and _is_row_counter(present, column.name, is_first) else None
+    return None
+
+
+def is_counter(column: Column) -> bool:
+    """Return whether `column` could number the rows of this table, or of one from which they were taken."""
+    values = column.values
+    if isinstance(column, CategoricalColumn) or len(values) <= MAX_DISCRETE_VALUE_COUNT:
+        return False
+    if has_fractions(values) or column.missing.any() or not are_distinct(values):
+        return False
+    low, high = values.min(), values.max()
+    if low < 0 or YEARS.start <= low < high < YEARS.stop or np.diff(np.sort(values)).min() > 1:
+        return False
+    # As many measurements in this range would have had ties.
+    return bool(high - low < len(values) or len(values) ** 2 > 20 * (high - low))
 
 
 def are_distinct(values: Array) -> bool:
     return all(np.diff(np.sort(part)).all() for part in (values[:1000], values))
-
-
-def is_ranking(raw: RawColumn) -> bool:
-    """Return whether `raw` are the integers from 1 to their count, in another order."""
-    values, ranks = raw.parse_floats("."), range(1, len(raw) + 1)
-    if values is None or values[:1000].max() > len(raw) or has_fractions(values) or not are_distinct(values):
-        return False
-    return np.array_equal(np.sort(values), ranks) and not np.array_equal(values, ranks)
-
-
-def _is_row_counter(values: Array, name: str, is_first: bool) -> bool:
-    """Return whether the distinct integers `values` number the rows."""
-    low, span, steps = values.min(), np.ptp(values), np.diff(np.sort(values))
-    if (steps == 1).all():
-        is_long = len(values) >= MIN_IDENTIFIER_COUNT
-        if low in (0, 1):
-            return is_first or is_long
-        return bool(is_long and (low in (2, 101, 1000, 1001) or low > LAST_YEAR))
-    if is_first and name in ("column1", "X") and low >= 0 and np.ptp(steps) and (np.diff(values) > 0).all():
-        return True  # without a header, or as R's read.csv names an unnamed column
-    # Some rows of a longer table. As many measurements in this span would have had ties.
-    is_dense = len(values) >= MIN_IDENTIFIER_COUNT and len(values) ** 2 > 20 * span
-    return bool(is_first and is_dense and steps.min() == 1 and 0 <= low <= 0.1 * span)
 
 
 def is_nearly_constant(values: Array) -> bool:

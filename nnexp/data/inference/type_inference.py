@@ -1,19 +1,14 @@
 """Infers a column's type and missing-value markers from its fields, and reads it accordingly."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from nnexp.data.categories import read_categories
-from nnexp.data.columns import (
-    MAX_DISCRETE_VALUE_COUNT,
-    CategoricalColumn,
-    Column,
-    NumericColumn,
-    has_fractions,
-)
+from nnexp.data.columns import MAX_DISCRETE_VALUE_COUNT, Column, NumericColumn, has_fractions
+from nnexp.data.inference.categories import read_categories
 from nnexp.data.inference.dates import has_compact_dates, is_date_like, parse_dates
 from nnexp.data.inference.numbers import DecimalConvention, parse_numbers
 from nnexp.data.missing_values import find_marker_levels, find_sentinels, is_missing, is_missing_number
@@ -40,7 +35,7 @@ _NUMBER_REMEDY = (
 class TypedColumn:
     column: Column
     schema: ColumnSchema
-    warning: str | None = None  # set if and only if `schema.missing_values` was inferred
+    warning: str | None = None  # about the markers of missing values
 
 
 def infer_type(raw: RawColumn, markers: list[str] | None) -> ColumnType:
@@ -66,18 +61,25 @@ def infer_type(raw: RawColumn, markers: list[str] | None) -> ColumnType:
     if raw.has_leading_zeros() and not raw.has_match(r"[0-9][.,][0-9]"):
         return "category"
     has_many_numbers = number_count > MAX_DISCRETE_VALUE_COUNT
-    has_isolated_words = (has_many_numbers and len(words) <= 3) or (
-        2 * word_count <= value_count
-        and (
-            word_count <= max(2, value_count // 20)
-            or (has_many_numbers and len(words) <= MAX_DISCRETE_VALUE_COUNT)
-        )
-    )
+    if words and _are_codes([text for text in counts if text not in words], words):
+        return "category"
+    is_rare = word_count <= max(2, value_count // 20) or len(words) <= MAX_DISCRETE_VALUE_COUNT < number_count
+    has_isolated_words = (has_many_numbers and len(words) <= 3) or (is_rare and 2 * word_count <= value_count)
     spellings = list(map(normalize_nfkc, words))
     unit_count = sum(bool(_WITH_UNIT.fullmatch(text)) for text in spellings)
     has_units = len(words) > MAX_DISCRETE_VALUE_COUNT and unit_count > 0.9 * len(words)
     has_negatives = number_count > 0 and all(map(_NEGATIVE.fullmatch, spellings))
     return "number" if has_isolated_words or has_units or has_negatives else "category"
+
+
+def _are_codes(numbers: list[str], words: Collection[str]) -> bool:
+    """Return whether `words` are codes like `numbers`: rotary beside 4, 6 and 8, or 136A among 1 to 204."""
+    if not numbers or not all(text.strip().isdecimal() and len(text) < 16 for text in numbers):
+        return False
+    if len(numbers) <= MAX_DISCRETE_VALUE_COUNT:
+        return not any(_NEGATIVE.fullmatch(normalize_nfkc(text)) for text in words)
+    is_serial = len(numbers) >= 0.8 * np.ptp(list(map(int, numbers)))
+    return bool(is_serial) and all(re.fullmatch(r"\d+[A-Za-z]|[A-Za-z]+\d+", text.strip()) for text in words)
 
 
 def _has_long_codes(raw: RawColumn, values: Array) -> bool:
@@ -86,11 +88,11 @@ def _has_long_codes(raw: RawColumn, values: Array) -> bool:
 
 
 def read_typed_column(
-    table: RawTable, index: int, schema: ColumnSchema, convention: DecimalConvention, is_target: bool = False
+    table: RawTable, name: str, schema: ColumnSchema, convention: DecimalConvention, is_target: bool = False
 ) -> TypedColumn:
-    """Read column `index` as `schema.type`, and fill in what `schema` leaves open."""
-    name, raw, markers = table.names[index], table.get_column(index), schema.missing_values
-    reject = partial(table.build_value_error, index)
+    """Read column `name` as `schema.type`, and fill in what `schema` leaves open."""
+    raw, markers = table.get_column(name), schema.missing_values
+    reject = partial(table.build_value_error, name)
     if schema.type == "category":
         return _read_levels(name, raw, schema)
     if schema.type == "date":
@@ -101,10 +103,8 @@ def read_typed_column(
     schema = replace(schema, decimal=mark)
     if markers is not None or not (sentinels := find_sentinels(values, is_target)):
         return TypedColumn(NumericColumn(name, values), schema)
-    is_sentinel, markers = (
-        np.isin(values, sentinels),
-        [str(format_number(round(value, 2))) for value in sentinels],
-    )
+    is_sentinel = np.isin(values, sentinels)
+    markers = [str(format_number(round(value, 2))) for value in sentinels]
     return TypedColumn(
         NumericColumn(name, np.where(is_sentinel, np.nan, values)),
         replace(schema, missing_values=markers),
@@ -123,7 +123,16 @@ def _read_levels(name: str, raw: RawColumn, schema: ColumnSchema) -> TypedColumn
             f"read {format_list(sorted(levels))} in {name} as a level, like its other codes. "
             "If it marks a missing value, list it under missing_values."
         )
-    return TypedColumn(read_categories(name, raw, schema), schema, warning)
+    column = read_categories(name, raw, schema)
+    if (
+        schema.missing_values is None
+        and len({normalize_nfkc(t).casefold() for t in texts if is_missing(t)}) > 1
+    ):
+        warning = (
+            f"column {name} has several kinds of missing value, among them {describe_markers(column, raw)}. "
+            "If one is a level, set missing_values."
+        )
+    return TypedColumn(column, schema, warning)
 
 
 def convert_to_classes(target: TypedColumn, raw: RawColumn) -> TypedColumn:
@@ -132,9 +141,7 @@ def convert_to_classes(target: TypedColumn, raw: RawColumn) -> TypedColumn:
     schema = ColumnSchema("category", missing_values=target.schema.missing_values)
     # In 1, 2, None the word is a class, and in 1.1, 1.10 the spelling tells two classes apart.
     words = [text for text in raw.dictionary[0] if not parse_number_candidates(text)]
-    has_word_class = any(
-        re.search(r"\w", text) and not is_missing(text, schema.missing_values) for text in words
-    )
+    has_word_class = any(re.search(r"\w", t) and not is_missing(t, schema.missing_values) for t in words)
     if not has_word_class and not has_fractions(values):
         raw = RawNumberColumn(values)
     column = read_categories(name, raw, schema)
@@ -149,19 +156,10 @@ def has_class_values(values: Array) -> bool:
     return not has_fractions(values) and len(np.unique(values[~np.isnan(values)])) <= max_count
 
 
-def find_markers_in_use(column: Column, raw: RawColumn) -> list[str]:
-    """Return the non-blank texts of `raw` that were read as missing in `column`."""
+def describe_markers(column: Column, raw: RawColumn) -> str:
+    """List the non-blank texts of `raw` that were read as missing in `column`."""
     if isinstance(raw, RawNumberColumn) or not (is_absent := column.missing).any():
-        return []
+        return ""
     texts, codes = raw.dictionary
-    return sorted(
-        {normalize_display_text(texts[code]) for code in np.unique(codes[is_absent]).tolist()} - {""}
-    )
-
-
-def has_merged_markers(typed: TypedColumn, raw: RawColumn) -> bool:
-    """Return whether a category has several kinds of missing field, of which one may really be a level."""
-    if not isinstance(typed.column, CategoricalColumn) or typed.schema.missing_values is not None:
-        return False
-    texts = raw.dictionary[0][:SAMPLE_TEXT_COUNT]
-    return len({normalize_nfkc(text).casefold() for text in texts if is_missing(text)}) > 1
+    markers = {normalize_display_text(texts[code]) for code in np.unique(codes[is_absent]).tolist()}
+    return format_list(map(repr, sorted(markers - {""})))

@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from nnexp.data.readers.grid import reject_duplicate_names
-from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn, RawTextColumn
+from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn
 from nnexp.data.readers.raw_table import RawTable, check_table_size
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema
 from nnexp.errors import InputError, format_count, format_list
@@ -18,26 +18,9 @@ _TOKEN = re.compile(r"""%.*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}'"]|[^\s,{}%]
 _CONTENT = re.compile(r"[\s,]*+[^%]")  # a line that is more than a comment
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|NaN|Infinity)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-_DATE_DIRECTIVES = {  # from Java's SimpleDateFormat to strptime
-    "yy": "%y",
-    "y": "%Y",
-    "MMM": "%b",
-    "MMMM": "%B",
-    "M": "%m",
-    "d": "%d",
-    "D": "%j",
-    "H": "%H",
-    "h": "%I",
-    "m": "%M",
-    "s": "%S",
-    "S": "%f",
-    "a": "%p",
-    "EEEE": "%A",
-    "E": "%a",
-    "Z": "%z",
-    "X": "%z",
-    "z": "%Z",
-}
+# From Java's SimpleDateFormat to strptime: by a field's letter, unless its length matters.
+_DATE_DIRECTIVES = dict(zip("yMdDHhmsSaEZXz", "YmdjHIMSfpazzZ", strict=True))
+_DATE_DIRECTIVES |= {"yy": "y", "MMM": "b", "MMMM": "B", "EEEE": "A"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +53,7 @@ class Attribute:
         if self.type == "numeric":
             return RawNumberColumn(values)
         indices = np.nan_to_num(values, nan=-1).astype(int)
-        return RawTextColumn(np.array([*self.levels, ""], object)[indices].tolist())
+        return RawColumn(np.array([*self.levels, ""], object)[indices].tolist())
 
     def build_schema(self) -> ColumnSchema:
         if self.type in ("nominal", "string"):
@@ -118,8 +101,7 @@ def read_arff(file: str, text: str) -> RawTable:
     reject_duplicate_names(file, names)
     return RawTable(
         file,
-        names,
-        [attribute.build_column(column) for attribute, column in zip(attributes, values, strict=True)],
+        {each.name: each.build_column(column) for each, column in zip(attributes, values, strict=True)},
         lambda row: f"{file}:{row_lines[row]}",
         declared={attribute.name: attribute.build_schema() for attribute in attributes},
         default_target=names[-1:],
@@ -157,7 +139,7 @@ def _parse_attribute(tokens: list[str]) -> Attribute:
 def _convert_field(match: re.Match[str]) -> str:
     if match[1] is None:
         return match[0].strip("'")
-    return _DATE_DIRECTIVES.get(match[0]) or _DATE_DIRECTIVES.get(match[1], match[0])
+    return "%" + _DATE_DIRECTIVES.get(match[0], _DATE_DIRECTIVES.get(match[1], match[1]))
 
 
 def _parse_row(tokens: list[str], attributes: list[Attribute], row: Array) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -23,27 +24,25 @@ _QUOTED_FIELD = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
 class RawArrowColumn(RawColumn):
-    def __init__(self, texts: pa.ChunkedArray) -> None:
-        super().__init__()
-        self._texts = texts
-
-    def __len__(self) -> int:
-        return len(self._texts)
+    @cached_property
+    def dictionary(self) -> tuple[list[str], Array]:
+        encoded = pc.dictionary_encode(self._fields).combine_chunks()
+        return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
 
     def get_texts(self, start: int = 0, stop: int | None = None) -> list[str]:
-        return self._texts[start:stop].to_pylist()
+        return self._fields[start:stop].to_pylist()
 
     def has_match(self, pattern: str) -> bool:
         if "dictionary" in vars(self) and len(self.dictionary[0]) < len(self) // 20:
             return super().has_match(pattern)
-        return bool(pc.any(pc.match_substring_regex(self._texts, pattern)).as_py())
+        return bool(pc.any(pc.match_substring_regex(self._fields, pattern)).as_py())
 
     def has_decimal_point(self) -> bool:
-        return arrow_strings.has_character(self._texts, ".") and super().has_decimal_point()
+        return arrow_strings.has_character(self._fields, ".") and super().has_decimal_point()
 
     def has_leading_zeros(self) -> bool:
         # Only a field of several characters that starts with 0 or a space needs the regular expression.
-        for chunk in filter(len, self._texts.chunks):
+        for chunk in filter(len, self._fields.chunks):
             offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
             first_bytes = np.frombuffer(chunk.buffers()[2], np.uint8)[offsets[:-1][np.diff(offsets) > 1]]
             if ((first_bytes == ord("0")) | (first_bytes == ord(" "))).any():
@@ -51,14 +50,13 @@ class RawArrowColumn(RawColumn):
         return False
 
     def find_rows(self, text: str) -> Array:
-        return np.flatnonzero(convert_to_numpy(pc.is_in(self._texts, build_strings([text])), np.uint8))
+        return np.flatnonzero(convert_to_numpy(pc.is_in(self._fields, build_strings([text])), np.uint8))
 
-    def _build_dictionary(self) -> tuple[list[str], Array]:
-        encoded = pc.dictionary_encode(self._texts).combine_chunks()
-        return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
+    def _join_fields(self, fields: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pa.chunked_array(self._fields.chunks + fields.chunks)
 
     def _parse_floats(self, mark: str) -> Array | None:
-        return arrow_strings.parse_floats(self._texts, mark)
+        return arrow_strings.parse_floats(self._fields, mark)
 
 
 @dataclass(frozen=True)

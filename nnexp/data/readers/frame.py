@@ -1,18 +1,17 @@
 """Reads a DataFrame, an array or a Parquet file, whose columns are already typed."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnexp.data.readers.grid import reject_duplicate_names
-from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn, RawTextColumn, format_typed_value
+from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn, format_typed_value
 from nnexp.data.readers.raw_table import RawTable, check_table_size
 from nnexp.data.schema import EXACT_LEVELS, ColumnSchema
 from nnexp.errors import InputError
 
-type Table = Any  # a pandas.DataFrame, or a two-dimensional array
+type Table = Any  # a DataFrame, or a two-dimensional array
 
 
 def read_parquet(path: Path) -> RawTable:
@@ -30,41 +29,25 @@ def read_parquet(path: Path) -> RawTable:
         raise
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"{path}: not a readable Parquet file ({error}).") from None
-    return read_frame(str(path), promote_named_index(frame))
+    return read_frame(str(path), frame, with_index=True)
 
 
-def convert_to_pandas(table: Table) -> Table:
-    """Return a polars DataFrame or an Arrow table as a pandas DataFrame, and any other `table` as it is."""
-    return table.to_pandas() if hasattr(table, "to_pandas") else table
-
-
-def promote_named_index(table: Table) -> Table:
-    """Return `table` with the named levels of its index as columns, so that options can refer to them."""
-    if not hasattr(table, "columns"):
-        return table
-    names = [name for name in table.index.names if name is not None and name not in table.columns]
-    return table.reset_index(names) if names else table
-
-
-def read_frame(label: str, table: Table, names: Sequence[str] | None = None) -> RawTable:
-    """Return `table` as a RawTable. `names` default to its column labels, or to x0, x1, ... for an array."""
-    table = convert_to_pandas(table) if hasattr(table, "columns") else np.asarray(table)
+def read_frame(label: str, table: Table, with_index: bool = False) -> RawTable:
+    """An array's columns are called x0, x1, ... `with_index` makes the index's named levels columns too."""
+    table = table.to_pandas() if hasattr(table, "to_pandas") else table  # from polars or Arrow
+    table = table if hasattr(table, "columns") else np.asarray(table)
     if len(table.shape) != 2 or 0 in table.shape:
         raise InputError(f"{label}: expected a table with rows and columns, but its shape is {table.shape}.")
     if isinstance(table, np.ndarray):
-        labels, columns = [f"x{index}" for index in range(table.shape[1])], list(table.T)
+        items = [(f"x{index}", column) for index, column in enumerate(table.T)]
     else:
-        labels, columns = list(map(str, table.columns)), [series for _, series in table.items()]
-    names = list(names or labels)
-    reject_duplicate_names(label, names)
-    converted = [_convert_column(label, name, column) for name, column in zip(names, columns, strict=True)]
-    return RawTable(
-        label,
-        names,
-        [raw for raw, _ in converted],
-        lambda row: f"{label}, row {row + 1}",
-        declared={name: schema for name, (_, schema) in zip(names, converted, strict=True) if schema},
-    )
+        levels = [name for name in table.index.names if with_index and name is not None and name not in table]
+        items = [(str(n), series) for n, series in (table.reset_index(levels) if levels else table).items()]
+    reject_duplicate_names(label, [name for name, _ in items])
+    converted = {name: _convert_column(label, name, column) for name, column in items}
+    columns = {name: raw for name, (raw, _) in converted.items()}
+    declared = {name: schema for name, (_, schema) in converted.items() if schema}
+    return RawTable(label, columns, lambda row: f"{label}, row {row + 1}", declared=declared)
 
 
 def _convert_column(label: str, name: str, column: Any) -> tuple[RawColumn, ColumnSchema | None]:
@@ -85,7 +68,7 @@ def _convert_column(label: str, name: str, column: Any) -> tuple[RawColumn, Colu
     if series.dtype.kind == "c":
         raise InputError(f"{label}: column '{name}' holds complex numbers. Split it into two columns.")
     texts = list(map(format_typed_value, distinct.tolist()))
-    raw = RawTextColumn(np.array([*texts, ""], object)[codes].tolist())
+    raw = RawColumn(np.array([*texts, ""], object)[codes].tolist())
     if isinstance(series.dtype, pd.CategoricalDtype):
         return raw, EXACT_LEVELS
     return raw, ColumnSchema("date") if series.dtype.kind == "M" else None

@@ -56,11 +56,10 @@ def build_table(file: str, start: TableStart, columns: list[RawColumn], lines: A
     reject_duplicate_names(f"{file}:{start.header_line}", names)
     table = RawTable(
         file,
-        names,
-        [columns[index] for index in used],
+        {name: columns[index] for name, index in zip(names, used, strict=True)},
         lambda row: f"{file}:{lines[row]}",
         has_header=start.header is not None,
-        has_unnamed_first_column=start.header is not None and not header[used[0]],
+        unnamed_first_column=names[0] if start.header and not header[used[0]] else None,
     )
     if start.header and len(used) > 1:
         _reject_repeated_header(table, [(start.header + header)[index] for index in used])
@@ -89,11 +88,10 @@ def _reject_repeated_header(table: RawTable, header: list[str]) -> None:
     """Refuse a copy of `header` among the rows, which concatenating files leaves."""
     if all(is_number_like(name) and len(name) < 3 for name in header if name):
         return  # 0,1,2 can be data too
-    rows = set(table.columns[-1].find_rows(header[-1]).tolist())
-    for raw, name in zip(table.columns, header, strict=True):
+    pairs = list(zip(table.columns.values(), header, strict=True))
+    rows = set(pairs[-1][0].find_rows(header[-1]).tolist())
+    for raw, name in pairs:
         rows = rows and rows.intersection(raw.find_rows(name).tolist())
     # In a column whose name is also one of its levels, such as y, the name is frequent.
-    if rows and any(
-        len(c.find_rows(name)) == len(rows) for c, name in zip(table.columns, header, strict=True)
-    ):
+    if rows and any(len(raw.find_rows(name)) == len(rows) for raw, name in pairs):
         raise InputError(f"{table.locate_row(min(rows))}: this row repeats the header. Remove it.")

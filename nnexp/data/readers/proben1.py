@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnexp.data.readers.raw_columns import RawNumberColumn, RawTextColumn
+from nnexp.data.readers.raw_columns import RawColumn, RawNumberColumn
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.schema import ColumnSchema
 from nnexp.errors import InputError
@@ -39,8 +39,7 @@ def read_proben1(file: str, text: str) -> RawTable:
     columns = {f"x{index + 1}": values[:, index] for index in range(input_count)} | targets
     return RawTable(
         file,
-        [*columns, "split"],
-        [*map(RawNumberColumn, columns.values()), RawTextColumn(partitions)],
+        {name: RawNumberColumn(columns[name]) for name in columns} | {"split": RawColumn(partitions)},
         lambda row: f"{file}:{body[row][0]}",
         declared={"class": ColumnSchema("category")} if is_one_hot else {},
         outputs=list(targets),

@@ -1,7 +1,6 @@
 """One untyped column, behind an interface that spares large tables a Python object for each field."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -22,23 +21,21 @@ def format_typed_value(value: Any) -> str:
     return format_number(value) if type(value) in (int, float) else str(value)
 
 
-class RawColumn(ABC):
-    def __init__(self) -> None:
+class RawColumn:
+    """`fields` are Python strings here. The subclasses hold them in an array."""
+
+    def __init__(self, fields: Any) -> None:
+        self._fields = fields
         self._floats_by_mark: dict[str, Array | None] = {}
 
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def _build_dictionary(self) -> tuple[list[str], Array]: ...
-
-    @abstractmethod
-    def _parse_floats(self, mark: str) -> Array | None: ...
+    def __len__(self) -> int:
+        return len(self._fields)
 
     @cached_property
     def dictionary(self) -> tuple[list[str], Array]:
         """The distinct texts, and each row's index into them."""
-        return self._build_dictionary()
+        indices = {text: index for index, text in enumerate(dict.fromkeys(self._fields))}
+        return list(indices), np.fromiter(map(indices.__getitem__, self._fields), int, len(self))
 
     def parse_floats(self, mark: str) -> Array | None:
         """Return the values, or None unless each field is a float with the decimal `mark`, or missing."""
@@ -47,8 +44,7 @@ class RawColumn(ABC):
         return self._floats_by_mark[mark]
 
     def get_texts(self, start: int = 0, stop: int | None = None) -> list[str]:
-        texts, codes = self.dictionary
-        return [texts[code] for code in codes[start:stop].tolist()]
+        return list(self._fields[start:stop])
 
     def has_match(self, pattern: str) -> bool:
         """Return whether any field contains `pattern`, which must be valid for both `re` and RE2."""
@@ -71,21 +67,13 @@ class RawColumn(ABC):
         texts, codes = self.dictionary
         return dict(zip(texts[:max_count], np.bincount(codes)[:max_count].tolist(), strict=False))
 
+    def concatenate(self, other: RawColumn) -> RawColumn:
+        if type(other) is type(self):
+            return type(self)(self._join_fields(other._fields))
+        return build_raw_column(self.get_texts() + other.get_texts())
 
-class RawTextColumn(RawColumn):
-    def __init__(self, texts: Sequence[str]) -> None:
-        super().__init__()
-        self._texts = texts
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def get_texts(self, start: int = 0, stop: int | None = None) -> list[str]:
-        return list(self._texts[start:stop])
-
-    def _build_dictionary(self) -> tuple[list[str], Array]:
-        indices = {text: index for index, text in enumerate(dict.fromkeys(self._texts))}
-        return list(indices), np.fromiter(map(indices.__getitem__, self._texts), int, len(self))
+    def _join_fields(self, fields: Any) -> Any:
+        return [*self._fields, *fields]
 
     def _parse_floats(self, mark: str) -> Array | None:
         from nnexp.data.readers.arrow_strings import build_strings, parse_floats  # imports Arrow
@@ -96,59 +84,29 @@ class RawTextColumn(RawColumn):
 
 
 class RawNumberColumn(RawColumn):
-    """A column that its source stores as numbers. `values` are integers, or floats with NaN where missing."""
+    """A column that its source stores as numbers: integers, or floats with NaN where missing."""
 
-    def __init__(self, values: Array) -> None:
-        super().__init__()
-        self._values = values
-
-    def __len__(self) -> int:
-        return len(self._values)
+    @cached_property
+    def dictionary(self) -> tuple[list[str], Array]:
+        values, codes = np.unique(self._fields, return_inverse=True)
+        return list(map(format_number, values.tolist())), codes
 
     def get_texts(self, start: int = 0, stop: int | None = None) -> list[str]:
-        return list(map(format_number, self._values[start:stop].tolist()))
+        return list(map(format_number, self._fields[start:stop].tolist()))
 
     def has_match(self, pattern: str) -> bool:
         """Return False: typed numbers have no spelling to inspect."""
         return False
 
-    def _build_dictionary(self) -> tuple[list[str], Array]:
-        values, codes = np.unique(self._values, return_inverse=True)
-        return list(map(format_number, values.tolist())), codes
+    def _join_fields(self, fields: Array) -> Array:
+        return np.concatenate([self._fields, fields])
 
     def _parse_floats(self, mark: str) -> Array:
-        return self._values.astype(float, copy=False)
-
-
-class RawConcatenatedColumn(RawColumn):
-    """The rows of `first`, followed by those of `second`."""
-
-    def __init__(self, first: RawColumn, second: RawColumn) -> None:
-        super().__init__()
-        self._first, self._second = first, second
-
-    def __len__(self) -> int:
-        return len(self._first) + len(self._second)
-
-    def get_texts(self, start: int = 0, stop: int | None = None) -> list[str]:
-        is_in_first = stop is not None and stop <= len(self._first)
-        return self._first.get_texts(start, stop) if is_in_first else super().get_texts(start, stop)
-
-    def has_match(self, pattern: str) -> bool:
-        return self._first.has_match(pattern) or self._second.has_match(pattern)
-
-    def _build_dictionary(self) -> tuple[list[str], Array]:
-        (first_texts, first_codes), (texts, codes) = self._first.dictionary, self._second.dictionary
-        merged_texts, merged_codes = RawTextColumn(first_texts + texts).dictionary
-        return merged_texts, merged_codes[np.concatenate([first_codes, codes + len(first_texts)])]
-
-    def _parse_floats(self, mark: str) -> Array | None:
-        first, second = self._first.parse_floats(mark), self._second.parse_floats(mark)
-        return None if first is None or second is None else np.concatenate([first, second])
+        return self._fields.astype(float, copy=False)
 
 
 def build_raw_column(texts: Sequence[str]) -> RawColumn:
-    """Return `RawNumberColumn` if all non-empty `texts` are typed numbers, and else `RawTextColumn`."""
+    """Return a `RawNumberColumn` if all non-empty `texts` are typed numbers."""
     if any(texts) and all(isinstance(text, TypedNumber) or not text for text in texts):
         return RawNumberColumn(np.array([float(text or "nan") for text in texts]))
-    return RawTextColumn(texts)
+    return RawColumn(texts)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from nnexp import limits
-from nnexp.data.readers.raw_columns import RawColumn, RawConcatenatedColumn, RawTextColumn
+from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.schema import ColumnSchema
 from nnexp.data.spec import ColumnName
 from nnexp.data.text_normalization import normalize_column_name, normalize_display_text, normalize_level
@@ -17,13 +17,12 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|mean|average):?")
 @dataclass(frozen=True)
 class RawTable:
     file: str
-    names: list[str]
-    columns: list[RawColumn]
+    columns: dict[str, RawColumn]
     locate_row: Callable[[int], str]  # from a row index to "file:line"
     has_header: bool = True  # False where the names are only positions
-    has_unnamed_first_column: bool = False
+    unnamed_first_column: str | None = None  # the name that it was given
     separator: str | None = None
-    column_errors: dict[int, str] = field(default_factory=dict)  # raised only if the column is used
+    column_errors: dict[str, str] = field(default_factory=dict)  # raised only if the column is used
     # What the file itself declares:
     declared: dict[str, ColumnSchema] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)  # never inputs
@@ -32,37 +31,35 @@ class RawTable:
 
     @property
     def row_count(self) -> int:
-        return len(self.columns[0])
+        return len(next(iter(self.columns.values())))
 
-    def get_column(self, index: int) -> RawColumn:
-        if index in self.column_errors:
-            raise InputError(self.column_errors[index])
-        return self.columns[index]
+    def get_column(self, name: str) -> RawColumn:
+        if name in self.column_errors:
+            raise InputError(self.column_errors[name])
+        return self.columns[name]
 
-    def find_column(self, column: ColumnName, *, by_number: bool = True) -> int:
-        """Return the index of `column`, which is a name or, failing that, a number from 1."""
-        text = str(column)
-        if text in self.names:
-            return self.names.index(text)
-        keys = [normalize_column_name(name.removeprefix("#") or name) for name in (*self.names, text)]
-        matches = [index for index, key in enumerate(keys[:-1]) if key == keys[-1]]
-        if len(matches) == 1:
-            return matches[0]
-        if by_number and text.isdecimal() and 1 <= int(text) <= len(self.names):
-            return int(text) - 1
+    def find_column(self, column: ColumnName, *, by_number: bool = True) -> str:
+        """Return the exact name of `column`, which is a name or, failing that, a number from 1."""
+        if (text := str(column)) in self.columns:
+            return text
+        *keys, key = (normalize_column_name(name.removeprefix("#") or name) for name in (*self.columns, text))
+        if keys.count(key) == 1:
+            return list(self.columns)[keys.index(key)]
+        if by_number and text.isdecimal() and 1 <= int(text) <= len(self.columns):
+            return list(self.columns)[int(text) - 1]
         if by_number and (not self.has_header or text.isdecimal()):
-            remedy = f"Give a number from 1 to {len(self.names)}."
+            remedy = f"Give a number from 1 to {len(self.columns)}."
             if not self.has_header:
                 remedy += " The first row was read as data; if it is the header, set header: true (--header)."
         else:
-            remedy = format_suggestion(text, self.names)
+            remedy = format_suggestion(text, self.columns)
         raise InputError(f"{self.file} has no column '{text}'. {remedy}")
 
-    def build_value_error(self, index: int, text: str, problem: str) -> InputError:
-        """Return an error about the first field of column `index` that holds `text`."""
-        location = self.locate_row(int(self.columns[index].find_rows(text)[0]))
+    def build_value_error(self, name: str, text: str, problem: str) -> InputError:
+        """Return an error about the first field of column `name` that holds `text`."""
+        location = self.locate_row(int(self.columns[name].find_rows(text)[0]))
         field = f"'{display_text}'" if (display_text := normalize_display_text(text)) else "an empty field"
-        return InputError(f"{location}: {field} in column '{self.names[index]}' {problem}")
+        return InputError(f"{location}: {field} in column '{name}' {problem}")
 
 
 def check_table_size(file: str, row_count: int, column_count: int) -> None:
@@ -78,36 +75,28 @@ def reject_totals_row(table: RawTable, category_names: Collection[str] = ()) -> 
     """Refuse a last row of totals. In the columns `category_names`, a word such as "average" is a level."""
     last_row = table.row_count - 1
     excluded = set(map(normalize_column_name, category_names))
-    for name, raw in zip(table.names[:2], table.columns, strict=False):
+    for name, raw in list(table.columns.items())[:2]:
         if last_row < 1 or normalize_column_name(name) in excluded:
             continue
         (text,) = raw.get_texts(last_row)
         if _TOTAL.fullmatch(normalize_level(text)) and len(raw.find_rows(text)) == 1:
-            raise InputError(
-                f"{table.locate_row(last_row)}: '{normalize_display_text(text)}' marks a row of totals, "
-                "not of data. Remove it."
-            )
+            problem = f"'{normalize_display_text(text)}' marks a row of totals, not of data. Remove it."
+            raise InputError(f"{table.locate_row(last_row)}: {problem}")
 
 
-def get_matching_column(first: RawTable, second: RawTable, index: int) -> RawColumn:
-    """Return the column of `second` that corresponds to column `index` of `first`."""
-    is_positional = not second.has_header and len(second.names) == len(first.names)
-    return second.get_column(
-        index if is_positional else second.find_column(first.names[index], by_number=False)
-    )
-
-
-def concatenate_tables(first: RawTable, second: RawTable) -> RawTable:
-    """Return the rows of `first`, then those of `second`. A column that `second` lacks is empty there."""
-    columns: list[RawColumn] = []
-    for index, first_column in enumerate(first.columns):
+def concatenate_tables(first: RawTable, second: RawTable) -> tuple[RawTable, dict[str, InputError]]:
+    """Return the rows of both, and an error for each column that `second` lacks, which is empty there."""
+    is_positional = not second.has_header and len(second.columns) == len(first.columns)
+    columns, absences = {}, {}
+    for number, (name, raw) in enumerate(first.columns.items(), 1):
         try:
-            raw = get_matching_column(first, second, index)
-        except InputError:
-            raw = RawTextColumn([""] * second.row_count)
-        columns.append(RawConcatenatedColumn(first_column, raw))
+            other_name = f"column{number}" if is_positional else second.find_column(name, by_number=False)
+            other = second.get_column(other_name)
+        except InputError as error:
+            other, absences[name] = RawColumn([""] * second.row_count), error
+        columns[name] = raw.concatenate(other)
 
     def locate_row(row: int) -> str:
         return first.locate_row(row) if row < first.row_count else second.locate_row(row - first.row_count)
 
-    return replace(first, columns=columns, locate_row=locate_row)
+    return replace(first, columns=columns, locate_row=locate_row), absences

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from nnexp.data.readers.grid import build_table, find_table_start, is_blank
 from nnexp.data.readers.header import HeaderHints
-from nnexp.data.readers.raw_columns import RawTextColumn, build_raw_column, format_typed_value
+from nnexp.data.readers.raw_columns import RawNumberColumn, build_raw_column, format_typed_value
 from nnexp.data.readers.raw_table import RawTable, check_table_size
 from nnexp.errors import InputError, format_list, format_suggestion
 
@@ -52,10 +52,10 @@ def read_workbook(file: str, content: bytes, sheet_name: str | None, hints: Head
     lines, records = zip(*body, strict=True)
     table = build_table(file, start, list(map(build_raw_column, zip(*records, strict=True))), np.array(lines))
     errors = {
-        index: f"{table.locate_row(indices[0])}: column '{table.names[index]}' holds formulas without stored "
+        name: f"{table.locate_row(indices[0])}: column '{name}' holds formulas without stored "
         "values. Open the workbook in a spreadsheet program and save it, or leave the column out."
-        for index, raw in enumerate(table.columns)
-        if isinstance(raw, RawTextColumn) and len(indices := raw.find_rows(_FORMULA_PLACEHOLDER))
+        for name, raw in table.columns.items()
+        if not isinstance(raw, RawNumberColumn) and len(indices := raw.find_rows(_FORMULA_PLACEHOLDER))
     }
     return replace(table, column_errors=errors)
 

@@ -1,10 +1,11 @@
 """Assigns a table's rows to training, validation and test, or to folds."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from nnexp.data.columns import CategoricalColumn, Column
+from nnexp.data.columns import Column
 from nnexp.data.readers.raw_table import RawTable
 from nnexp.data.spec import TEST_FRACTION, DataSpec
 from nnexp.data.splitting import duplicates, splits
@@ -15,14 +16,8 @@ from nnexp.network import Array
 
 MAX_LINKED_FRACTION = 0.1  # of the rows that copied records may join into one group
 
-_PARTITIONS = {
-    "train": TRAIN,
-    "training": TRAIN,
-    "validation": VALIDATION,
-    "valid": VALIDATION,
-    "val": VALIDATION,
-    "test": TEST,
-}
+_PARTITIONS = {"train": TRAIN, "training": TRAIN, "test": TEST}
+_PARTITIONS |= dict.fromkeys(("validation", "valid", "val"), VALIDATION)
 
 
 @dataclass(frozen=True)
@@ -32,20 +27,24 @@ class RowStructure:
     groups: Array
     has_hashed_groups: bool
     times: Array | None
+    copied_row_count: int  # of the rows that repeat an earlier record
     unit: str  # what a split divides, for messages
 
 
 def find_row_structure(
     inputs: list[Column],
     targets: list[Column],
-    group: CategoricalColumn | None,
+    group: Column | Literal[False] | None,
     time: Column | None,
     given_assignments: Array | None = None,
 ) -> RowStructure:
+    """`group` is False where all rows are independent, even equal ones."""
     equal_inputs = duplicates.group_equal_rows([column.values for column in inputs])
-    groups, unit = duplicates.group_copied_rows(inputs, targets, equal_inputs), "different rows"
-    if group is not None:
-        rows = np.arange(len(groups))
+    groups = rows = np.arange(len(equal_inputs))
+    if group is not False and (equal_inputs != rows).any():
+        groups = duplicates.group_copied_rows([column.values for column in (*inputs, *targets)])
+    copied_row_count, unit = int((groups != rows).sum()), "different rows"
+    if group:
         labelled_groups = duplicates.group_equal_rows([np.where(group.missing, -1 - rows, group.values)])
         merged = duplicates.merge_groups(labelled_groups, groups)
         max_size = max(2.0 * int(np.bincount(labelled_groups).max()), MAX_LINKED_FRACTION * len(rows))
@@ -54,20 +53,21 @@ def find_row_structure(
     times = None
     if time is not None:
         times, unit = np.unique(time.values, return_inverse=True)[1], f"times in {time.name}"
-        if group is not None:  # a group is as late as its last row
+        if group:  # a group is as late as its last row
             latest = np.zeros_like(times)
             np.maximum.at(latest, groups, times)
             times = latest[groups]
     can_train = slice(None) if given_assignments is None else given_assignments != TEST
-    return RowStructure(groups, bool((groups != equal_inputs)[can_train].any()), times, unit)
+    has_hashed_groups = bool((groups != equal_inputs)[can_train].any())
+    return RowStructure(groups, has_hashed_groups, times, copied_row_count, unit)
 
 
-def read_split_assignments(table: RawTable, index: int) -> Array:
-    """Return TRAIN, VALIDATION or TEST for each row, from the text in column `index`."""
-    texts, codes = table.get_column(index).dictionary
+def read_split_assignments(table: RawTable, name: str) -> Array:
+    """Return TRAIN, VALIDATION or TEST for each row, from the text in column `name`."""
+    texts, codes = table.get_column(name).dictionary
     for text in texts:
         if normalize_level(text) not in _PARTITIONS:
-            raise table.build_value_error(index, text, "is no partition. Write train, validation or test.")
+            raise table.build_value_error(name, text, "is no partition. Write train, validation or test.")
     return np.array([_PARTITIONS[normalize_level(text)] for text in texts])[codes]
 
 
