@@ -83,6 +83,7 @@ class Dataset:
     schema: Schema = field(default_factory=Schema)
     inferences: Inferences = field(default_factory=Inferences)
     spec: DataSpec | None = None  # of a user's file, with absolute paths
+    parsing_options: dict[str, Any] = field(default_factory=dict)  # those that `source` omits
     content_hash: str | None = None  # of an in-memory table, whatever its options
 
     @property

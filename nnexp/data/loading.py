@@ -101,6 +101,7 @@ def build_dataset(spec: DataSpec, table: RawTable, directory: Path) -> Dataset:
     return Dataset(
         name=spec.name or strip_compression_suffix(Path(spec.path)).stem,
         source=source,
+        parsing_options=spec.model_dump(exclude_defaults=True, include=PARSING_OPTIONS),
         inputs=inputs,
         targets=targets,
         split_assignments=assignments,

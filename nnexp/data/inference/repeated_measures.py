@@ -46,16 +46,16 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     others = [variable for variable in variables if not _is_alias(label, variable)]
     correlations = [compute_intraclass_correlation(label.codes, other) for other in others]
     clustered = [other for other, r in zip(others, correlations, strict=True) if r >= MODERATE_CORRELATION]
-    is_contiguous = np.count_nonzero(np.diff(values)) < len(sizes) + 0.1 * (len(values) - len(sizes))
+    is_contiguous = int(np.count_nonzero(np.diff(values))) < len(sizes) + 0.1 * (len(values) - len(sizes))
     # An amount has a smooth effect. Serial numbers may have one too, where the subjects were sorted.
     is_serial = distinct[0] <= 1 and np.ptp(distinct) < len(distinct) and is_contiguous and any(correlations)
     roughness = np.median([association.compute_roughness(label.codes, v) for v in (target, *clustered)])
     is_label = label.is_categorical or is_serial or roughness >= MIN_ROUGHNESS
     has_many_groups = len(sizes) >= MANY_GROUPS
-    is_strong = correlation >= STRONG_CORRELATION and sizes.mean() >= 3
+    is_strong = correlation >= STRONG_CORRELATION and len(values) >= 3 * len(sizes)
     signs = [
         is_contiguous,
-        any(_is_occasion(label.codes, other.codes, sizes.max()) for other in (target, *others)),
+        any(_is_occasion(label.codes, other.codes, int(sizes.max())) for other in (target, *others)),
         bool(clustered),
         has_many_groups and max(correlations, default=0) > 0.999,  # an attribute of the subject
         is_strong,
