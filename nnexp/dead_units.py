@@ -1,6 +1,6 @@
 """Clears the hidden units that pruning has left without input or output."""
 
-from itertools import pairwise
+import numpy as np
 
 from nnexp.network import Array, Network
 
@@ -10,15 +10,20 @@ def clear_dead_units(network: Network, weights: Array, mask: Array) -> None:
 
     `weights` (network.size,) is zero outside `mask`.
     """
-    layers = list(pairwise(zip(network.layers(weights), network.layers(mask), strict=True)))
-    # A unit without input outputs f(bias), which moves into the next biases. Later units may become constant.
-    for (layer, layer_mask), (next_layer, next_mask) in layers:
-        has_input = layer_mask[:, :-1].any(axis=1)
-        if len(units := (next_mask[:, :-1] > has_input).any(axis=0).nonzero()[0]):
-            offsets = next_layer[:, units] @ network.get_activation().compute_output(layer[units, -1])
-            next_layer[:, -1] += offsets
-            next_mask[:, -1] |= offsets != 0
-            next_layer[:, units], next_mask[:, units] = 0.0, False
-    for (layer, layer_mask), (_, next_mask) in reversed(layers):
-        is_unused = ~next_mask[:, :-1].any(axis=0)
-        layer[is_unused], layer_mask[is_unused] = 0.0, False
+    (sources, targets), bias_unit = network.connections, sum(network.sizes)
+    input_count, first_output = network.sizes[0], bias_unit - network.sizes[-1]
+    is_bias = sources == bias_unit
+    while True:  # a cleared unit can leave its neighbours dead
+        input_counts = np.bincount(targets, mask > is_bias, bias_unit + 1)
+        is_dead = input_counts * np.bincount(sources, mask) == 0
+        is_dead[:input_count] = is_dead[first_output:] = False
+        if not len(indices := ((is_dead[sources] | is_dead[targets]) & mask).nonzero()[0]):
+            return
+        # A unit without input outputs f(bias), which moves into the biases of its targets.
+        if len(folded := indices[is_dead[sources[indices]] & (input_counts[sources[indices]] == 0)]):
+            biases = weights[is_bias]  # of each unit after the inputs
+            constants = network.get_activation().compute_output(biases[sources[folded] - input_count])
+            offsets = np.bincount(targets[folded] - input_count, constants * weights[folded], len(biases))
+            weights[is_bias] += offsets
+            mask[is_bias] |= offsets != 0
+        weights[indices], mask[indices] = 0.0, False

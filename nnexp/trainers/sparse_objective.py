@@ -42,8 +42,10 @@ def allocate_fisher_workspace(network: Network, max_dense_count: int) -> FisherW
     """Return the arrays for a dense matrix of up to `max_dense_count` weights, and for any diagonal."""
     unit_count = sum(network.sizes)
     return FisherWorkspace(
-        allocate_vectors(BLOCK_TILE_COUNT, (unit_count + 1) * TILE),
-        allocate_vectors(BLOCK_TILE_COUNT * network.sizes[-1], unit_count * TILE),
+        allocate_vectors(BLOCK_TILE_COUNT, (unit_count + 1) * TILE).reshape(-1, unit_count + 1, TILE),
+        allocate_vectors(BLOCK_TILE_COUNT * network.sizes[-1], unit_count * TILE).reshape(
+            -1, unit_count, TILE
+        ),
         allocate_vectors(unit_count + 4, BLOCK_TILE_COUNT * TILE),
         allocate_vectors(max_dense_count + 3, BLOCK_TILE_COUNT * TILE),
     )

@@ -1,60 +1,25 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), a member of the distillation teacher."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nnexp.network import Array
+from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.jit import jit_internal, jit_kernel
 
 MIN_LEAF_ROW_COUNT = 2
 
 
-@jit_internal
-def _partition(rows: Array, values: Array, threshold: float) -> int:
-    """Move the `rows` whose `values` are at most `threshold` to the front, and return their count."""
-    left_count = 0
-    for index in range(len(rows)):
-        row = rows[index]
-        rows[index], rows[left_count] = rows[left_count], row
-        left_count += values[row] <= threshold
-    return left_count
+class _Workspace(NamedTuple):
+    rows: Array  # the training rows; those of a node are consecutive
+    query_rows: Array  # all rows, likewise
+    input_order: Array
+    values: Array  # (len(rows),)
+    sums: Array  # (output_count,), of a node's targets
+    nodes: Array  # (max_depth, 2): a stack of the ancestors' stops in `rows` and `query_rows`
 
 
-@jit_internal
-def _find_split(
-    inputs: Array, targets: Array, rows: Array, sums: Array, input_order: Array, trial_count: int
-) -> tuple[int, float]:
-    """Return the input and threshold of the best of `trial_count` random splits, or input −1 if none."""
-    values = np.empty(len(rows))
-    best_score, best_input, best_threshold = -1.0, -1, 0.0
-    for position in range(len(input_order)):
-        drawn = np.random.randint(position, len(input_order))
-        input_order[position], input_order[drawn] = input_order[drawn], input_order[position]
-        low, high = np.inf, -np.inf
-        for index in range(len(rows)):
-            values[index] = inputs[input_order[position], rows[index]]
-            low, high = min(low, values[index]), max(high, values[index])
-        if not low < high:
-            continue
-        threshold, left_count = low + np.random.random() * (high - low), 0
-        for index in range(len(rows)):
-            left_count += values[index] <= threshold
-        right_count = len(rows) - left_count
-        if min(left_count, right_count) >= MIN_LEAF_ROW_COUNT:
-            score = 0.0  # the decrease of the squared error, plus a constant
-            for output in range(len(sums)):
-                left_sum = 0.0
-                for index in range(len(rows)):
-                    left_sum += targets[output, rows[index]] * (values[index] <= threshold)
-                score += left_sum**2 / left_count + (sums[output] - left_sum) ** 2 / right_count
-            if score > best_score:
-                best_score, best_input, best_threshold = score, input_order[position], threshold
-        trial_count -= 1
-        if trial_count <= 0 and best_input >= 0:
-            break
-    return best_input, best_threshold
-
-
-@jit_kernel
 def predict_with_trees(
     inputs: Array, targets: Array, training_rows: Array, tree_count: int, trial_count: int, seed: int
 ) -> Array:
@@ -64,30 +29,100 @@ def predict_with_trees(
     (output_count, ·) is read only at `training_rows`. No tree is stored: the rows to predict are partitioned
     while it grows.
     """
-    np.random.seed(seed)  # Numba's generator, which is separate from NumPy's and local to the thread
-    predictions, sums = np.zeros((len(targets), inputs.shape[1])), np.empty(len(targets))
-    training_rows, all_rows = training_rows.copy(), np.arange(inputs.shape[1])
-    input_order = np.arange(len(inputs))
-    for _ in range(tree_count):
-        nodes = [(0, len(training_rows), 0, len(all_rows))]
-        while nodes:
-            start, stop, query_start, query_stop = nodes.pop()
-            rows, query_rows, is_pure = training_rows[start:stop], all_rows[query_start:query_stop], True
+    (input_count, row_count), size = inputs.shape, len(training_rows)
+    work = _Workspace(
+        training_rows.astype(np.int64), np.arange(row_count), np.arange(input_count), np.empty(size),
+        np.empty(len(targets)), np.empty((size + 1, 2), np.int64),
+    )  # fmt: skip
+    predictions = np.zeros((len(targets), row_count))
+    _add_trees(inputs, targets, work, tree_count, trial_count, seed, predictions)
+    return predictions / tree_count
+
+
+@simd.disable_reference_counts
+@jit_internal
+def _partition(rows: Array, start: int, stop: int, values: Array, threshold: float) -> int:
+    """Move the `rows[start:stop]` whose `values` are at most `threshold` to the front. Return their stop."""
+    middle = start
+    for index in range(start, stop):
+        row = rows[index]
+        rows[index], rows[middle] = rows[middle], row
+        middle += values[row] <= threshold
+    return middle
+
+
+@simd.disable_reference_counts
+@jit_internal
+def _find_split(
+    inputs: Array, targets: Array, rows: Array, work: _Workspace, trial_count: int
+) -> tuple[int, float]:
+    """Return the input and threshold of the best of `trial_count` random splits, or input −1 if none."""
+    values, input_order = work.values, work.input_order
+    best_score, best_input, best_threshold = -1.0, -1, 0.0
+    for position in range(len(input_order)):
+        drawn = position + np.int64(np.random.random() * (len(input_order) - position))
+        input_index = input_order[drawn]
+        input_order[drawn], input_order[position] = input_order[position], input_index
+        low, high = np.inf, -np.inf
+        for index in range(len(rows)):
+            value = values[index] = inputs[input_index, rows[index]]
+            low, high = value if value < low else low, value if value > high else high
+        if not low < high:
+            continue
+        threshold, left_count = low + np.random.random() * (high - low), 0
+        for index in range(len(rows)):
+            left_count += values[index] <= threshold
+        right_count = len(rows) - left_count
+        if left_count >= MIN_LEAF_ROW_COUNT and right_count >= MIN_LEAF_ROW_COUNT:
+            score = 0.0  # the decrease of the squared error, plus a constant
             for output in range(len(targets)):
-                sums[output] = 0.0
-                for row in rows:
-                    sums[output] += targets[output, row]
-                    is_pure &= targets[output, row] == targets[output, rows[0]]
+                left_sum = 0.0
+                for index in range(len(rows)):
+                    left_sum += targets[output, rows[index]] * (values[index] <= threshold)
+                right_sum = work.sums[output] - left_sum
+                score += left_sum * left_sum / left_count + right_sum * right_sum / right_count
+            if score > best_score:
+                best_score, best_input, best_threshold = score, input_index, threshold
+        trial_count -= 1
+        if trial_count <= 0 and best_input >= 0:
+            break
+    return best_input, best_threshold
+
+
+@simd.disable_reference_counts
+@jit_kernel
+def _add_trees(
+    inputs: Array,
+    targets: Array,
+    work: _Workspace,
+    tree_count: int,
+    trial_count: int,
+    seed: int,
+    predictions: Array,
+) -> None:
+    np.random.seed(seed)  # Numba's generator, which is separate from NumPy's and local to the thread
+    rows, query_rows, nodes = work.rows, work.query_rows, work.nodes
+    for _ in range(tree_count):
+        start = query_start = depth = np.int64(0)  # a literal would compile `_partition` twice
+        stop, query_stop = len(rows), len(query_rows)
+        while depth >= 0:
+            is_pure = True
+            for output in range(len(targets)):
+                work.sums[output] = 0.0
+                for index in range(start, stop):
+                    work.sums[output] += targets[output, rows[index]]
+                    is_pure &= targets[output, rows[index]] == targets[output, rows[start]]
             split_input, threshold = -1, 0.0
-            if len(rows) >= 2 * MIN_LEAF_ROW_COUNT and not is_pure:
-                split_input, threshold = _find_split(inputs, targets, rows, sums, input_order, trial_count)
-            if split_input < 0:
-                for output in range(len(targets)):
-                    for row in query_rows:
-                        predictions[output, row] += sums[output] / (len(rows) * tree_count)
+            if stop - start >= 2 * MIN_LEAF_ROW_COUNT and not is_pure:
+                split_input, threshold = _find_split(inputs, targets, rows[start:stop], work, trial_count)
+            if split_input >= 0:  # descend to the left, and keep the stops of the right child
+                depth += 1
+                nodes[depth, 0], nodes[depth, 1] = stop, query_stop
+                stop = _partition(rows, start, stop, inputs[split_input], threshold)
+                query_stop = _partition(query_rows, query_start, query_stop, inputs[split_input], threshold)
                 continue
-            middle = start + _partition(rows, inputs[split_input], threshold)
-            query_middle = query_start + _partition(query_rows, inputs[split_input], threshold)
-            nodes.append((start, middle, query_start, query_middle))
-            nodes.append((middle, stop, query_middle, query_stop))
-    return predictions
+            for output in range(len(targets)):
+                for index in range(query_start, query_stop):
+                    predictions[output, query_rows[index]] += work.sums[output] / (stop - start)
+            start, stop, query_start, query_stop = stop, nodes[depth, 0], query_stop, nodes[depth, 1]
+            depth -= 1

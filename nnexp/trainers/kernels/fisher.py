@@ -22,8 +22,8 @@ BLOCK_TILE_COUNT = 128 // TILE
 
 
 class FisherWorkspace(NamedTuple):
-    values: Array  # (BLOCK_TILE_COUNT, (unit_count + 1) * TILE)
-    deltas: Array  # (BLOCK_TILE_COUNT * output_count, unit_count * TILE)
+    values: Array  # (BLOCK_TILE_COUNT, unit_count + 1, TILE)
+    deltas: Array  # (BLOCK_TILE_COUNT * output_count, unit_count, TILE)
     left: Array  # (unit_count + 4, BLOCK_TILE_COUNT * TILE): the operands of `add_products`
     right: Array  # (at least weight_count + 3 for a dense matrix, BLOCK_TILE_COUNT * TILE)
 

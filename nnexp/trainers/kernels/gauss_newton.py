@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import lapack, simd
+from nnexp.trainers.kernels import cholesky, simd
 from nnexp.trainers.kernels.fisher import FisherWorkspace, accumulate_fisher
 from nnexp.trainers.kernels.jit import jit_internal
-from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances, allocate_scalars
+from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances
 from nnexp.trainers.kernels.sparse_pass import SparseObjective
 
 POOR_GAIN, GOOD_GAIN = 0.25, 0.75  # ratios of the actual to the predicted decrease
@@ -36,6 +36,7 @@ class DampingRule(NamedTuple):
 
 
 class GaussNewtonState(NamedTuple):
+    tolerances: Tolerances
     scalars: Array
     weights: Array
     gradient: Array
@@ -53,9 +54,9 @@ def allocate_state(
 ) -> GaussNewtonState:
     """`fisher` is the matrix at the initial weights, if it is known."""
     shape = weight_count, weight_count
-    matrices = np.zeros(shape) if fisher is None else fisher.copy(), np.empty(shape)
-    scalars, vectors = allocate_scalars(_DTYPE, tolerances), np.zeros((4, weight_count))
-    return GaussNewtonState(scalars, *vectors, *matrices, fisher is not None, rule, work)
+    matrices = np.zeros(shape) if fisher is None else fisher.copy(), cholesky.allocate_factor(weight_count)
+    scalars, vectors = np.zeros(1, _DTYPE), map(np.zeros, [weight_count] * 4)
+    return GaussNewtonState(tolerances, scalars, *vectors, *matrices, fisher is not None, rule, work)
 
 
 @simd.disable_reference_counts
@@ -89,7 +90,7 @@ def propose_trial(state: GaussNewtonState, objective: SparseObjective) -> bool:
         scalars.fisher_step_count = scalars.step_count
         scalars.round_count += 1
     shift = objective.penalty + scalars.damping
-    scalars.damping += lapack.factorize(fisher, objective.precision, shift, state.factor) - shift
+    scalars.damping += cholesky.factorize(fisher, objective.precision, shift, state.factor) - shift
     scalars.factor_damping, scalars.use_count = scalars.damping, 0
     return _take_step(state)
 
@@ -101,11 +102,13 @@ def _take_step(state: GaussNewtonState) -> bool:
     scalars, step, decrease = state.scalars[0], state.trial_weights, 0.0
     for i in range(len(step)):
         step[i] = -state.gradient[i]
-    lapack.solve(state.factor, step)
+    cholesky.solve(state.factor, step)
     for i in range(len(step)):
         decrease += 0.5 * step[i] * (scalars.factor_damping * step[i] - state.gradient[i])
         step[i] += state.weights[i]
     scalars.predicted_decrease = decrease
     scalars.use_count += 1
-    min_decrease = scalars.min_decrease / (10 if scalars.factor_damping > 1 else 1)  # damping shortens a step
+    min_decrease = state.tolerances.min_decrease / (
+        10 if scalars.factor_damping > 1 else 1
+    )  # damping shortens a step
     return bool(decrease > min_decrease and decrease > ROUNDING_ERROR * scalars.cost)

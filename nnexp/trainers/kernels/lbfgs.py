@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import lapack, line_search, simd
+from nnexp.trainers.kernels import cholesky, line_search, simd
 from nnexp.trainers.kernels.jit import jit_internal
 from nnexp.trainers.kernels.products import add_scaled, dot
-from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances, allocate_scalars
+from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances
 
-_DTYPE = np.dtype(
-    [*COMMON_FIELDS, *line_search.SEARCH_FIELDS, ("initial_step", np.float64), ("pair_count", np.int64)]
-)
+_DTYPE = np.dtype([*COMMON_FIELDS, *line_search.SEARCH_FIELDS, ("pair_count", np.int64)])
+_NO_FACTOR = np.empty((0, 0, 0))
 
 
 class LbfgsState(NamedTuple):
+    tolerances: Tolerances
+    initial_step: float  # the length of the first trial step; with 0, the initial Hessian alone sets it
     scalars: Array
     weights: Array
     gradient: Array
@@ -30,18 +31,24 @@ class LbfgsState(NamedTuple):
     weight_changes: Array
     gradient_changes: Array
     coefficients: Array  # (history_size,)
-    factor: Array  # the Cholesky factor of the initial Hessian, or its inverse diagonal of shape (1, n)
-    is_dense: bool
+    factor: Array  # of a dense initial Hessian; else empty
+    inverse_diagonal: Array  # of a diagonal one; else empty
 
 
 def allocate_state(
-    factor: Array, is_dense: bool, history_size: int, tolerances: Tolerances, initial_step: float = 0.0
+    initial_hessian: Array,
+    weight_count: int,
+    history_size: int,
+    tolerances: Tolerances,
+    initial_step: float = 0.0,
 ) -> LbfgsState:
-    """`initial_step` is the length of the first trial step. With 0, `factor` alone sets it."""
-    scalars, vectors = allocate_scalars(_DTYPE, tolerances), np.zeros((5 + 2 * history_size, factor.shape[1]))
-    scalars["initial_step"] = initial_step
-    changes = vectors[5 : 5 + history_size], vectors[5 + history_size :]
-    return LbfgsState(scalars, *vectors[:5], *changes, np.zeros(history_size), factor, is_dense)
+    """`initial_hessian` is a Cholesky factor or an inverse diagonal."""
+    vectors = map(np.zeros, [weight_count] * 5)
+    history = map(np.empty, [(history_size, weight_count)] * 2 + [history_size])
+    factor, diagonal = (
+        (initial_hessian, np.empty(0)) if initial_hessian.ndim > 1 else (_NO_FACTOR, initial_hessian)
+    )
+    return LbfgsState(tolerances, initial_step, np.zeros(1, _DTYPE), *vectors, *history, factor, diagonal)
 
 
 @simd.disable_reference_counts
@@ -79,7 +86,7 @@ def propose_trial(state: LbfgsState, objective: Any) -> bool:
         scalars.round_count += 1
     for i in range(len(state.weights)):
         state.trial_weights[i] = state.weights[i] + scalars.length * state.direction[i]
-    return bool(-scalars.initial_slope > scalars.min_decrease)
+    return bool(-scalars.initial_slope > state.tolerances.min_decrease)
 
 
 @simd.disable_reference_counts
@@ -95,11 +102,11 @@ def _compute_direction(state: LbfgsState) -> None:
         slot = pair % history_size
         coefficients[slot] = dot(state.weight_changes[slot], direction)
         add_scaled(direction, -coefficients[slot], state.gradient_changes[slot])
-    if state.is_dense:
-        lapack.solve(state.factor, direction)
+    if len(state.factor):
+        cholesky.solve(state.factor, direction)
     else:
         # A diagonal D underestimates the curvature of correlated inputs, so it is scaled by yᵀD⁻¹y / sᵀy.
-        inverse_diagonal, scale = state.factor[0], 1.0
+        inverse_diagonal, scale = state.inverse_diagonal, 1.0
         if pair_count:
             change, scaled_change = (
                 state.gradient_changes[(pair_count - 1) % history_size],
@@ -108,8 +115,8 @@ def _compute_direction(state: LbfgsState) -> None:
             for i in range(len(direction)):
                 scaled_change[i] = inverse_diagonal[i] * change[i]
             scale = 1 / dot(change, scaled_change)
-        elif scalars.initial_step:
-            scale = scalars.initial_step / np.sqrt(dot(direction, direction))
+        elif state.initial_step:
+            scale = state.initial_step / np.sqrt(dot(direction, direction))
         for i in range(len(direction)):
             direction[i] *= scale * inverse_diagonal[i]
     for pair in range(oldest_pair, pair_count):

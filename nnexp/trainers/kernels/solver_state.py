@@ -3,47 +3,35 @@
     propose_trial(state, objective) -> bool   sets `trial_weights`; False if no step promises a decrease
     judge_trial(state, cost) -> bool          whether to accept them, given `trial_gradient` and `cost`
 
-A state is a tuple with a one-element record array `scalars`, and the vectors `weights` and `gradient` of the
-last accepted point, `trial_weights` and `trial_gradient`. A run starts with a `step_count` of 0.
+A state is a tuple with `tolerances`, a one-element record array `scalars`, the `weights` and `gradient` of
+the last accepted point, `trial_weights` and `trial_gradient`. A run starts with a `step_count` of 0.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnexp.network import Array
 from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.jit import jit_internal
 
 MAX_WINDOW_SIZE = 10
 
 COMMON_FIELDS = [
-    *((name, np.float64) for name in ("min_decrease", "absolute_tolerance", "relative_tolerance")),
     *((name, np.float64) for name in ("cost", "error", "validation_loss")),  # of the last accepted point
     ("first_window_cost", np.float64),
     ("window_costs", np.float64, MAX_WINDOW_SIZE),
-    *((name, np.int64) for name in ("window_size", "step_count")),
+    ("step_count", np.int64),  # of accepted points
     ("round_count", np.int64),  # the points at which the descent has built a model of the cost
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Tolerances:
+class Tolerances(NamedTuple):
     """A run ends when a step promises at most `min_decrease`, or `window_size` steps gain too little."""
 
     min_decrease: float = 0.0
     absolute: float = 0.0
     relative: float = 0.0
     window_size: int = MAX_WINDOW_SIZE
-
-
-def allocate_scalars(dtype: np.dtype, tolerances: Tolerances) -> Array:
-    scalars = np.zeros(1, dtype)
-    record = scalars[0]
-    record["min_decrease"], record["window_size"] = tolerances.min_decrease, tolerances.window_size
-    record["absolute_tolerance"], record["relative_tolerance"] = tolerances.absolute, tolerances.relative
-    return scalars
 
 
 @simd.disable_reference_counts
@@ -54,15 +42,15 @@ def accept_trial(state: Any, cost: float) -> bool:
     The relative tolerance applies to the cost and to its decrease since the first window. The latter is small
     on an initial plateau, so that a run does not end there.
     """
-    scalars = state.scalars[0]
+    scalars, tolerances = state.scalars[0], state.tolerances
     for i in range(len(state.weights)):
         state.weights[i], state.gradient[i] = state.trial_weights[i], state.trial_gradient[i]
-    step_index, slot = scalars.step_count, scalars.step_count % scalars.window_size
+    step_index, slot = scalars.step_count, scalars.step_count % tolerances.window_size
     decrease = scalars.window_costs[slot] - cost
     scalars.cost = scalars.window_costs[slot] = cost
     scalars.step_count += 1
-    if step_index <= scalars.window_size:
+    if step_index <= tolerances.window_size:
         scalars.first_window_cost = cost
     scale = cost if 2 * cost < scalars.first_window_cost else scalars.first_window_cost - cost
-    tolerance = scalars.absolute_tolerance + scalars.relative_tolerance * scale
-    return bool(step_index >= scalars.window_size and decrease < tolerance)
+    tolerance = tolerances.absolute + tolerances.relative * scale
+    return bool(step_index >= tolerances.window_size and decrease < tolerance)

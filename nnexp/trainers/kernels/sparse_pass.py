@@ -13,7 +13,7 @@ from nnexp.activations import compute_logistic
 from nnexp.network import Array
 from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.activations import LINEAR, LOGISTIC, activate_tiles, apply_softmax
-from nnexp.trainers.kernels.jit import jit_kernel, jit_part
+from nnexp.trainers.kernels.jit import jit_internal, jit_part
 from nnexp.trainers.kernels.measures import add_error, add_validation_loss, reduce_error
 from nnexp.trainers.kernels.products import dot
 from nnexp.trainers.kernels.simd import broadcast_tile, fma, load_tile, store_vector
@@ -108,7 +108,7 @@ def run_backward_pass(network: SparseNetwork, weights: Array, values: Array, del
 
 
 @simd.disable_reference_counts
-@jit_kernel
+@jit_internal
 def evaluate_cost(
     objective: SparseObjective, weights: Array, gradient: Array, measures: Measures | None
 ) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import lapack, simd
+from nnexp.trainers.kernels import cholesky, simd
 from nnexp.trainers.kernels.jit import jit_kernel
 from nnexp.trainers.kernels.products import add_scaled
 
@@ -30,7 +30,7 @@ def remove_with_compensation(
                 ranking[count], ranking[rank] = j, i
         index, column = ranking[count], downdates[count]
         column[index] = 1.0
-        lapack.solve(factor, column)
+        cholesky.solve(factor, column)
         for earlier in range(count):
             add_scaled(column, -downdates[earlier, index], downdates[earlier])
         root = np.sqrt(column[index] if column[index] > MIN_VARIANCE else MIN_VARIANCE)

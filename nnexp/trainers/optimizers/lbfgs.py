@@ -44,8 +44,8 @@ class Lbfgs(SecondOrderMethod):
         from nnexp.trainers.optimizers.second_order_driver import train_runs
 
         weight_count = self.network(problem.shape).size
-        identity, tolerances = np.ones((1, weight_count)), Tolerances(relative=self.tolerance)
-        state = lbfgs.allocate_state(identity, False, self.history_size, tolerances, self.initial_step)
+        identity, tolerances = np.ones(weight_count), Tolerances(relative=self.tolerance)
+        state = lbfgs.allocate_state(identity, weight_count, self.history_size, tolerances, self.initial_step)
         if weight_count <= MAX_COMPILED_WEIGHT_COUNT:
             return train_runs(self, problem, seeds, solvers.train_lbfgs, state)
         return self._train_with_blas(problem, seeds, state)

@@ -13,7 +13,7 @@ from nnexp.network import Array, Network
 from nnexp.trainers.kernels import gauss_newton, lbfgs, solvers
 from nnexp.trainers.kernels.fisher import accumulate_fisher
 from nnexp.trainers.kernels.solver_state import Tolerances
-from nnexp.trainers.kernels.sparse_pass import SparseObjective, evaluate_cost
+from nnexp.trainers.kernels.sparse_pass import SparseObjective
 from nnexp.trainers.kernels.weight_removal import remove_with_compensation
 from nnexp.trainers.pruning.hessian import Hessian
 from nnexp.trainers.pruning.saliency import Full, RemovalRule, SaliencyContext, rank_weights
@@ -93,7 +93,7 @@ class Candidate:
             min(self._damping, 1.0), MIN_DAMPING, MIN_RAISED_DAMPING, MAX_FACTOR_USE_COUNT
         )
         state = gauss_newton.allocate_state(
-            len(self.active_indices), rule, Tolerances(tolerance), self._fisher_workspace,
+            len(self.active_indices), rule, Tolerances(float(tolerance)), self._fisher_workspace,
             None if self.fisher is _NO_FISHER else self.fisher,
         )  # fmt: skip
         self._minimize(solvers.minimize_gauss_newton, state, max_round_count)
@@ -107,10 +107,15 @@ class Candidate:
                 self.fisher = self._cached_fisher[is_active].compress(is_active, axis=1)
             else:
                 self.update_fisher(stride)
-        tolerances = Tolerances(tolerance / 100, absolute=tolerance, window_size=LBFGS_WINDOW_SIZE)
+        tolerances = Tolerances(tolerance / 100, absolute=float(tolerance), window_size=LBFGS_WINDOW_SIZE)
         for _ in range(max_round_count):
             hessian = self._build_hessian(self.penalty + LBFGS_DAMPING)
-            state = lbfgs.allocate_state(hessian.factor, hessian.is_dense, LBFGS_HISTORY_SIZE, tolerances)
+            state = lbfgs.allocate_state(
+                hessian.factor if hessian.is_dense else hessian.inverse_diagonal,
+                len(self.active_indices),
+                LBFGS_HISTORY_SIZE,
+                tolerances,
+            )
             has_converged = self._minimize(solvers.minimize_lbfgs, state, LBFGS_STEP_COUNT)
             self.update_fisher(stride)
             if has_converged:
@@ -143,11 +148,12 @@ class Candidate:
 
     def _compute_loss_and_gradient(self, indices: Array) -> tuple[float, Array]:
         """Return L, and the gradient of β L at `indices`."""
-        gradient, objective = (
-            np.empty(len(indices)),
-            self._builder.build_objective(indices, self.precision, 0.0),
-        )
-        return evaluate_cost(objective, self.weights[indices], gradient, None)[1], gradient
+        state = lbfgs.allocate_state(np.ones(len(indices)), len(indices), 1, Tolerances(inf))
+        state.trial_weights[:] = self.weights[indices]
+        objective = self._builder.build_objective(indices, self.precision, 0.0)
+        return solvers.minimize_lbfgs(objective, state, 0)[
+            0
+        ], state.gradient  # a separate kernel would compile anew
 
     def _get_mask(self) -> Array:
         mask = np.zeros(len(self.weights), bool)

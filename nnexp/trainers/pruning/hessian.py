@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotri, dtrtri
 
 from nnexp.network import Array
-from nnexp.trainers.kernels.lapack import factorize
+from nnexp.trainers.kernels import cholesky
 
 
 class Hessian:
@@ -23,26 +22,32 @@ class Hessian:
 
     @cached_property
     def factor(self) -> Array:
-        """The lower Cholesky factor, or the inverse diagonal, of shape (1, n)."""
-        if not self.is_dense:
-            return 1 / (self.precision * self.fisher + self.shift)
-        factor = np.zeros(self.fisher.shape)
-        factorize(self.fisher, self.precision, self.shift, factor)
+        """The Cholesky factor. Requires a dense matrix."""
+        factor = cholesky.allocate_factor(len(self.fisher))
+        cholesky.factorize(self.fisher, self.precision, self.shift, factor)
         return factor
 
     @cached_property
     def inverse_diagonal(self) -> Array:
-        if not self.is_dense:
-            return self.factor[0]
-        inverse_factor = dtrtri(self.factor.T)[0].T
-        return np.einsum("ij,ij->j", inverse_factor, inverse_factor)
+        return self._invert_factor()[1] if self.is_dense else 1 / (self.curvatures + self.shift)
 
     def compute_fisher(self) -> Array:
         """Return β G as a symmetric matrix."""
-        return _mirror(self.precision * self.fisher) if self.is_dense else np.diag(self.curvatures)
+        if not self.is_dense:
+            return np.diag(self.curvatures)
+        return self.precision * (self.fisher + np.tril(self.fisher, -1).T)
 
     def compute_inverse(self) -> Array:
-        return _mirror(dpotri(self.factor.T)[0].T) if self.is_dense else np.diag(self.inverse_diagonal)
+        if not self.is_dense:
+            return np.diag(self.inverse_diagonal)
+        inverse_factor = cholesky.unpack_panels(self._invert_factor()[0], len(self.fisher))
+        return inverse_factor.T @ inverse_factor
+
+    def _invert_factor(self) -> tuple[Array, Array]:
+        factor = self.factor
+        inverse_factor, diagonal = np.zeros(factor.shape), np.empty(factor.shape[1])
+        cholesky.invert_factor(factor, inverse_factor, diagonal)
+        return inverse_factor, diagonal[: len(self.fisher)]
 
     def count_effective_parameters(self) -> float:
         """Return MacKay's γ = n − λ tr (β G + λI)⁻¹, with λ = `shift`."""
@@ -50,9 +55,7 @@ class Hessian:
 
     def compute_log_determinant(self) -> float:
         """Return log det (I + β G / λ), with λ = `shift`."""
-        pivots = self.factor.diagonal() ** 2 if self.is_dense else 1 / self.factor
-        return float(np.log(pivots / self.shift).sum())
-
-
-def _mirror(lower_triangle: Array) -> Array:
-    return lower_triangle + np.tril(lower_triangle, -1).T
+        if not self.is_dense:
+            return float(np.log1p(self.curvatures / self.shift).sum())
+        pivots = cholesky.unpack_panels(self.factor, len(self.fisher)).diagonal()
+        return float(np.log(pivots**2 / self.shift).sum())

@@ -128,8 +128,8 @@ class Pruning(LayeredMethod):
             pass_count += candidate.pass_count
         step = select_step([step for path in paths for step in path], self.get_selection_margin())
         candidate.reset(step.weights, step.weights != 0)
-        candidate.penalty, candidate.precision = step.penalty, step.precision
-        candidate.evaluate()
+        candidate.penalty, candidate.precision, candidate.loss = step.penalty, step.precision, step.loss
+        candidate.update_fisher(stride=1)
         path = next(path for path in paths if step in path)
         return build_fit(path, step, pass_count, candidate.compute_evidence())
 

@@ -105,10 +105,10 @@ def _remove_and_retrain(
     The full saliency underrates a weight that another one in series seems able to replace, and in a small
     network its removal can disconnect the inputs.
     """
-    initial_state = candidate.save_state()
+    initial_state = candidate.save_state() if may_retry else None
     candidate.remove_weights(spec.removal, count, max_saliency)
     spec.retrain(candidate)
-    if may_retry and candidate.cost > initial_state.cost + RETRY_COST_RATIO * max_saliency:
+    if initial_state and candidate.cost > initial_state.cost + RETRY_COST_RATIO * max_saliency:
         first_state = candidate.save_state()
         candidate.load_state(initial_state)
         candidate.remove_weights(replace(spec.removal, saliency=SALIENCIES["diagonal"], compensate=False))

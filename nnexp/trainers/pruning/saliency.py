@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import isnan
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from nnexp.trainers.pruning.hessian import Hessian  # imports Numba
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SaliencyContext:
     """What a criterion may read of the trained network, whose cost is β L + ½ λ ‖w‖².
 
@@ -85,16 +86,16 @@ class Saliency:
 @np.errstate(all="ignore")  # a formula may divide by the zeros of removed weights
 def rank_weights(saliency: Saliency, weights: Array, context: SaliencyContext) -> Array:
     """Return the positions in the active indices, by increasing score. Raise if the scores are invalid."""
-    scores = saliency.compute_scores(weights.copy(), context)
-    if np.shape(scores) != weights.shape or np.asarray(scores).dtype.kind not in "fiub":
-        found = f"{np.asarray(scores).dtype} of shape {np.shape(scores)}" if np.ndim(scores) else repr(scores)
+    scores = np.asarray(saliency.compute_scores(weights.copy(), context))
+    if scores.shape != weights.shape or scores.dtype.kind not in "fiub":
+        found = f"{scores.dtype} of shape {scores.shape}" if scores.ndim else repr(scores.item())
         raise ValueError(
             f"compute_scores of saliency '{saliency.name}' returned {found}. "
             f"Return a real number for each weight: shape {weights.shape}."
         )
-    scores = np.asarray(scores)[context._active_indices]
+    scores = scores[context._active_indices]
     ranking = scores.argsort(kind="stable")  # NaN sorts last
-    if np.isnan(scores[ranking[-1]]) and np.isfinite(context.fisher_diagonal).all():  # else the run diverged
+    if isnan(scores[ranking[-1]]) and np.isfinite(context.fisher_diagonal).all():  # else the run diverged
         index = context._active_indices[ranking[-1]]
         raise ValueError(
             f"compute_scores of saliency '{saliency.name}' returned NaN for weight {index}, which is "
