@@ -7,7 +7,7 @@ from nnexp.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nnexp.activations import Activation
-    from nnexp.api import load_curves, load_runs, run
+    from nnexp.api import load_curves, load_paths, load_runs, run
     from nnexp.errors import InputError, RunsFailed
     from nnexp.estimators import CompactClassifier as CompactClassifier
     from nnexp.estimators import CompactRegressor as CompactRegressor
@@ -33,6 +33,7 @@ __all__ = [
     "export",
     "load_curves",
     "load_model",
+    "load_paths",
     "load_predictions",
     "load_runs",
     "run",
@@ -50,6 +51,7 @@ _MODULE_BY_NAME = {
     "RunsFailed": "errors",
     "UpdateRule": "trainers.optimizers.update_rule",
     "load_curves": "api",
+    "load_paths": "api",
     "load_runs": "api",
     "run": "api",
     "evaluate": "model_api",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnexp.analysis.frames import build_curve_frame, build_run_frame
+from nnexp.analysis.frames import build_curve_frame, build_path_frame, build_run_frame
 from nnexp.config.documents import Config
 from nnexp.config.yaml_parser import Node, from_python, normalize_key
 from nnexp.errors import ErrorCollector
@@ -73,6 +73,17 @@ def load_curves(
 ) -> pd.DataFrame:
     """Return a row for each recorded epoch of each run that has curves. Parameters are as in `load_runs`."""
     return build_curve_frame(_load_cells(folder, experiment, superseded, latest))
+
+
+def load_paths(
+    folder: Location = "results",
+    experiment: str | Iterable[str] | None = None,
+    *,
+    superseded: bool = False,
+    latest: bool = False,
+) -> pd.DataFrame:
+    """Return a row for each pruning step of each run that has a path. Parameters are as in `load_runs`."""
+    return build_path_frame(_load_cells(folder, experiment, superseded, latest))
 
 
 def _load_cells(

@@ -20,7 +20,7 @@ from nnexp.plugins.versions import get_version
 from nnexp.store.batches import encode_batch
 from nnexp.store.records import BatchHeader, CellInfo
 from nnexp.trainers import progress
-from nnexp.trainers.fitting import FitResult, score_baseline, score_fits, train_methods
+from nnexp.trainers.fitting import FitResult, load_kernels, score_baseline, score_fits, train_methods
 from nnexp.trainers.method import Method
 from nnexp.version import __version__
 
@@ -126,7 +126,7 @@ def _fit_with_timing(
     """
     shape = split.problem.shape
     for method, _ in methods:  # outside the measured time
-        method.load_kernels(shape)
+        load_kernels(method, shape)
     costs = [method.estimate_cost(shape) for method, _ in methods]
     group_size = len(methods) if any(cost.parallel_run_count > 1 for cost in costs) else 1
     timed_results: list[tuple[FitResult, float, float]] = []

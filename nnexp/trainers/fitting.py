@@ -56,6 +56,7 @@ def load_kernels(method: Method, shape: DatasetInfo) -> None:
         from nnexp.trainers.snapshot_outputs import load_predictor_kernel  # imports Numba
 
         load_predictor_kernel()
+    _get_blas_controller("scipy.linalg" in sys.modules)
 
 
 def fit_methods(split: Split, methods: Cells) -> list[FitResult]:

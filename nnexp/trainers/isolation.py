@@ -107,22 +107,29 @@ def fit_isolated(problem: Problem, cells: Cells) -> list[Fits]:
     if not classes:
         return method_class.fit_cells(problem, cells)
     if method_class.fit is Method.fit and classes not in _unbatchable_classes:
-        copies = [(_copy_method(method), seeds) for method, seeds in cells]
-        methods = [method for method, _ in copies]
-        initial_state = _serialize_state(methods)
-        with seed_random_sources(0, _find_generators(methods)) as is_any_source_used:
+        with watch_copies([method for method, _ in cells]) as (copies, has_side_effects):
             try:
-                all_fits = method_class.fit_cells(problem, copies)
-                if not is_any_source_used() and _serialize_state(methods) == initial_state:
+                copied_cells = [(copy, seeds) for copy, (_, seeds) in zip(copies, cells, strict=True)]
+                all_fits = method_class.fit_cells(problem, copied_cells)
+                if not has_side_effects():
                     return all_fits
             except Exception:
-                if not is_any_source_used() and _serialize_state(methods) == initial_state:
+                if not has_side_effects():
                     raise
         _unbatchable_classes.add(classes)
     return [
         Fits.concatenate([_fit_run(problem, method, seed) for seed in progress.track_steps(seeds)])
         for method, seeds in progress.track_steps(cells)
     ]
+
+
+@contextmanager
+def watch_copies[M: Method](methods: Sequence[M]) -> Iterator[tuple[list[M], Callable[[], bool]]]:
+    """Yield copies of `methods`, and a function that returns whether they changed or used a random source."""
+    copies = list(map(_copy_method, methods))
+    initial_state = _serialize_state(copies)
+    with seed_random_sources(0, _find_generators(copies)) as is_any_source_used:
+        yield copies, lambda: is_any_source_used() or _serialize_state(copies) != initial_state
 
 
 def _fit_run(problem: Problem, method: Method, seed: int) -> Fits:
@@ -134,10 +141,10 @@ def _fit_run(problem: Problem, method: Method, seed: int) -> Fits:
 def _list_plugin_objects(method: Method) -> list[Any]:
     """Return `method` and its components, as far as plugins define them. An activation has no state."""
     components = [each for setting, each in method.components.items() if setting != "activation"]
-    return [method, *components] if type(method).source else components
+    return components if type(method).__module__.startswith("nnexp.") else [method, *components]
 
 
-def _copy_method(method: Method) -> Method:
+def _copy_method[M: Method](method: M) -> M:
     """Return a deep copy. Its plugin classes' mutable attributes become attributes of the instances."""
     activation = method.components.get("activation")
     copy = deepcopy(method, {id(activation): activation})
