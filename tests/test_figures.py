@@ -256,3 +256,38 @@ def test_bands_and_output_changes_match_the_stored_curves(stored):
     for epoch, change in zip(changes.epochs, changes.values[0], strict=True):
         expected = np.abs(outputs_by_epoch[epoch] - outputs_by_epoch[epoch - 1]).clip(1e-9)
         np.testing.assert_allclose(change, expected if epoch <= cell.runs["epochs"][0] else np.nan)
+
+
+PLUGIN = """
+import numpy as np
+from nnexp import Activation, IterativeMethod
+
+class Snake(Activation):
+    name = "snake"
+
+    def compute_output(self, net):
+        return net + np.sin(net) ** 2
+
+    def compute_derivative(self, net):
+        return 1 + np.sin(2 * net)
+
+class Halving(IterativeMethod):
+    name = "halving"
+
+    def fit(self, problem, seed):
+        run = self.start_run(problem, seed)
+        weights = run.initial_weights
+        while run.is_active:
+            weights = weights - 0.1 * run.evaluate(weights)[1]
+            run.record_step(weights)
+        return run.build_fit(path=[weights, weights * (abs(weights) > np.median(abs(weights)))])
+"""
+
+
+def test_a_plugins_activation_and_path_are_reported_without_the_plugin(tmp_path):
+    cli = CliRunner(tmp_path)
+    config = "dataset: monk3\nseeds: 2\nhidden: 2\nmax_epochs: 5\nactivation: snake\nmethods: [halving]"
+    cli("run", cli.write("c.yaml", config), "--plugin", cli.write("snake.py", PLUGIN), "--jobs", 1)
+    (tmp_path / "snake.py").unlink()
+    page = render_report(load_results(tmp_path), pytest.fail)
+    assert "activation snake" in page and 'alt="Pruning paths' in page and 'alt="Score against size' in page

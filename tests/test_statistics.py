@@ -40,6 +40,16 @@ def test_coverage_of_the_share_solved(probability, run_count):
     assert measure_coverage(draw_interval, 100 * probability) == ABOUT_95
 
 
+@pytest.mark.parametrize("count", [1, 5, 6, 9, 40])
+def test_intervals_of_a_share_and_a_median_agree_with_scipy(count):
+    for solved_count in range(count + 1):
+        expected = 100 * np.array(stats.binomtest(solved_count, count).proportion_ci(method="wilson"))
+        assert statistics.compute_proportion_interval(solved_count, count) == pytest.approx(expected)
+    values = np.random.default_rng(count).random(count)
+    expected = stats.quantile_test(values).confidence_interval()
+    np.testing.assert_array_equal(statistics.compute_median_interval(values), expected)
+
+
 @pytest.mark.parametrize("max_epochs", [10_000, 650])
 def test_coverage_of_median_epochs(max_epochs):
     def draw_interval(rng):

@@ -105,7 +105,8 @@ def test_unsolved_medians_are_ranked_by_the_share_solved():
     epochs = {"a": [-100] * 3, "b": [-100, -100, 5], "c": [-100, 99, 99]}
     cells = [make_convergence_cell(method, values) for method, values in epochs.items()]
     assert [record["mean_rank"] for record in read_records(cells, summary=True)] == [3, 2, 1]
-    assert read_tables(cells, summary=True)[0]["d"]["b"] == "**&gt;100 (33.3%)**"
+    table = read_tables(cells, summary=True)[0]
+    assert (table["d"]["b"], table[""]["b"]) == ("**&gt;100**", "33.3")
 
 
 def test_a_data_set_counts_once_and_only_with_every_method():

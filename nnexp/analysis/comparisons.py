@@ -12,8 +12,7 @@ from nnexp.analysis.statistics import ALPHA, Effect, Interval, SpeedUp
 from nnexp.metrics import EPOCHS, WEIGHTS
 from nnexp.store.stored_cell import StoredCell
 
-NO_INTERVAL = nan, nan
-NO_EFFECT = Effect(nan, NO_INTERVAL, nan)
+NO_EFFECT = Effect(nan, (nan, nan), nan)
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,16 @@ class EpochComparison:
 class Comparison:
     group: Group
     baseline: StoredCell | None
-    intervals: dict[str, dict[StoredCell, Interval]]  # by column
     # By column, with Holm's correction within each. For epochs, the percentage of seeds that are faster.
     effects: dict[str, dict[StoredCell, Effect]]
-    solved_intervals: dict[StoredCell, Interval]  # empty without a target_error
-    epoch_comparisons: dict[StoredCell, EpochComparison]  # likewise
+    epoch_comparisons: dict[StoredCell, EpochComparison]  # empty without a target_error
 
     def to_record(self, cell: StoredCell) -> dict[str, Any]:
         record: dict[str, Any] = {"is_baseline": cell is self.baseline}
         if self.group.has_target_error:
-            record |= _build_interval_record("solved", self.solved_intervals.get(cell, NO_INTERVAL))
-        for column, intervals in self.intervals.items():
-            record |= _build_interval_record(column, intervals.get(cell, NO_INTERVAL))
+            record |= _build_interval_record("solved", summary.compute_solved_interval(cell))
+        for column in self.effects:
+            record |= _build_interval_record(column, summary.compute_interval(cell, column))
         if epochs := self.epoch_comparisons.get(cell):
             record |= {"speed_up": epochs.speed_up.value, "speed_up_bound": epochs.speed_up.bound}
             record |= _build_interval_record("speed_up", epochs.speed_up.interval)
@@ -63,9 +60,8 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
     cells = list(filter(is_comparable, group.cells))
     baseline = baseline or next(iter(cells), None)
     others = [cell for cell in cells if cell is not baseline]
-    intervals, effects, epoch_comparisons = {}, {}, {}
+    effects, epoch_comparisons = {}, {}
     for column in _list_compared_columns(group):
-        intervals[column] = {cell: summary.compute_interval(cell, column) for cell in cells}
         tests: dict[StoredCell, Callable[[float], Effect]] = {}
         for cell in others:
             assert baseline is not None
@@ -79,12 +75,7 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
             elif len(values):
                 tests[cell] = partial(statistics.compute_paired_difference, baseline_values, values)
         effects[column] = _run_holm_procedure(tests)
-    solved_intervals = {
-        cell: statistics.compute_proportion_interval(int(summary.get_converged_mask(cell).sum()), len(cell))
-        for cell in cells
-        if group.has_target_error
-    }
-    return Comparison(group, baseline, intervals, effects, solved_intervals, epoch_comparisons)
+    return Comparison(group, baseline, effects, epoch_comparisons)
 
 
 def _list_compared_columns(group: Group) -> list[str]:

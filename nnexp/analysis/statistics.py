@@ -1,6 +1,6 @@
 """Intervals and tests. An unsolved run has infinite epochs throughout.
 
-SciPy's modules load on first use. `scipy.stats` takes most of a second, so only `--stats` uses it.
+`scipy.special` loads on first use. `scipy.stats` is avoided, since importing it takes most of a second.
 """
 
 from collections.abc import Sequence
@@ -47,8 +47,13 @@ class FriedmanResult:
 
 def compute_proportion_interval(success_count: int, run_count: int) -> Interval:
     """Return Wilson's interval, in percent."""
-    interval = scipy.stats.binomtest(success_count, run_count).proportion_ci(1 - ALPHA, "wilson")
-    return 100 * interval.low, 100 * interval.high
+    z_squared = float(scipy.special.ndtri(ALPHA / 2)) ** 2
+    center = success_count + z_squared / 2
+    half_width = sqrt(z_squared * (success_count * (1 - success_count / run_count) + z_squared / 4))
+    scale = 100 / (run_count + z_squared)
+    return max(0.0, scale * (center - half_width)), 100.0 if success_count == run_count else scale * (
+        center + half_width
+    )
 
 
 def compute_median_interval(values: Array) -> Interval:
@@ -191,7 +196,7 @@ def _build_subsets(differences: Array) -> tuple[Array, Array, Array]:
         drawn_counts = np.arange(count + 1)
         sums = np.add.outer(value * drawn_counts, sums).ravel()
         sizes = np.add.outer(drawn_counts, sizes).ravel()
-        count_probabilities = scipy.stats.binom.pmf(drawn_counts, count, 0.5) if count > 1 else [0.5, 0.5]
+        count_probabilities = np.diff(scipy.special.bdtr(drawn_counts, count, 0.5), prepend=0)
         probabilities = np.multiply.outer(count_probabilities, probabilities).ravel()
     return sums, sizes, probabilities
 

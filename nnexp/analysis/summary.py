@@ -51,6 +51,10 @@ def compute_solved_percent(cell: StoredCell) -> float:
     return 100 * int(get_converged_mask(cell).sum()) / len(cell)
 
 
+def compute_solved_interval(cell: StoredCell) -> statistics.Interval:
+    return statistics.compute_proportion_interval(int(get_converged_mask(cell).sum()), len(cell))
+
+
 def count_diverged_runs(cell: StoredCell) -> int:
     return int((cell.runs["status"] == DIVERGED).sum())
 

@@ -1,7 +1,6 @@
 """Cells, groups and their aggregates in words, for both tables and figures."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 from math import isinf, isnan
 
 import numpy as np
@@ -20,7 +19,7 @@ from nnexp.analysis.groups import (
 from nnexp.errors import format_count, format_list
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.metrics import EPOCHS, get_description
-from nnexp.reporting.number_formats import NONE, format_estimate, format_metric
+from nnexp.reporting.number_formats import NONE, format_interval, format_metric
 from nnexp.status import CONVERGED, MAX_EPOCHS
 from nnexp.store.stored_cell import StoredCell
 
@@ -141,7 +140,8 @@ def format_average(cell: StoredCell, column: str) -> str:
 
 
 def format_average_with_interval(cell: StoredCell, column: str) -> str:
-    interval = summary.compute_interval(cell, column)
-    return format_estimate(
-        summary.compute_average(cell, column), interval, partial(format_value, cell, column)
-    )
+    def format_bound(value: float) -> str:
+        return "∞" if isinf(value) else format_value(cell, column, value)
+
+    average = format_value(cell, column, summary.compute_average(cell, column))
+    return average + format_interval(summary.compute_interval(cell, column), format_bound)

@@ -89,11 +89,5 @@ def format_heading(setting: str) -> str:
     return setting.replace("_", " ").capitalize().replace("Bic ", "BIC ")
 
 
-def format_estimate(
-    value: float, interval: tuple[float, float], format_number: Callable[[float], str]
-) -> str:
-    return format_number(value) + format_interval(interval, format_number)
-
-
 def format_interval(interval: tuple[float, float], format_number: Callable[[float], str]) -> str:
     return "" if isnan(interval[0]) else f" [{format_number(interval[0])}, {format_number(interval[1])}]"

@@ -5,15 +5,14 @@ from functools import partial
 from math import isinf, isnan
 
 from nnexp.analysis import summary
-from nnexp.analysis.comparisons import NO_INTERVAL, Comparison, EpochComparison
+from nnexp.analysis.comparisons import Comparison, EpochComparison
 from nnexp.analysis.groups import Group
 from nnexp.analysis.statistics import Effect
 from nnexp.metrics import EPOCHS, get_heading
-from nnexp.reporting.descriptions import format_value
+from nnexp.reporting.descriptions import format_average_with_interval
 from nnexp.reporting.number_formats import (
     NONE,
     format_difference,
-    format_estimate,
     format_interval,
     format_p_value,
     format_percent,
@@ -37,23 +36,13 @@ def _build_interval_table(comparison: Comparison) -> Table:
     columns, notes = build_identity_columns(group), [_describe_coverage(group)]
     if group.has_target_error:
         entries = [
-            format_estimate(
-                summary.compute_solved_percent(cell),
-                comparison.solved_intervals.get(cell, NO_INTERVAL),
-                format_percent,
-            )
+            format_percent(summary.compute_solved_percent(cell))
+            + format_interval(summary.compute_solved_interval(cell), format_percent)
             for cell in group.cells
         ]
         columns.append(TableColumn("Solved %", entries))
-    for column, intervals in comparison.intervals.items():
-        entries = [
-            format_estimate(
-                summary.compute_average(cell, column),
-                intervals.get(cell, NO_INTERVAL),
-                partial(format_value, cell, column),
-            )
-            for cell in group.cells
-        ]
+    for column in comparison.effects:
+        entries = [format_average_with_interval(cell, column) for cell in group.cells]
         columns.append(TableColumn("Median epochs" if column == EPOCHS else get_heading(column), entries))
     if group.has_target_error:
         expected_epochs = map(summary.compute_expected_epochs, group.cells)
@@ -121,7 +110,7 @@ def _format_effect(column: str, effect: Effect) -> str:
     if isnan(effect.value):
         return ""
     format_number = format_percent if column == EPOCHS else partial(format_difference, column=column)
-    return format_estimate(effect.value, effect.interval, format_number)
+    return format_number(effect.value) + format_interval(effect.interval, format_number)
 
 
 def _describe_coverage(group: Group) -> str:

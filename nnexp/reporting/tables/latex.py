@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from nnexp.reporting.tables.table import Bold, Table
 
 PAGE_ROW_COUNT = 40
+COMPACT_ROW_COUNT = 30  # a longer table fits a page with its notes only at a smaller line spacing
 
 _PREAMBLE = r"""% Compiles alone. To \input it into a paper, load booktabs and graphicx there.
 \ifdefined\tablename \def\nnexpEnd{}\else \def\nnexpEnd{\end{document}}
@@ -51,6 +52,8 @@ def _render_environment(table: Table, start: int) -> Iterator[str]:
     if table.label and not start:
         yield rf"\label{{{table.label}}}"
     yield r"\smallskip\setlength{\tabcolsep}{4pt}"
+    if len(table.rows) > COMPACT_ROW_COUNT:
+        yield r"\renewcommand{\arraystretch}{0.85}"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     alignment = "".join("l" if table.is_left_aligned(index) else "r" for index in range(len(table.header)))
     yield rf"\begin{{tabular}}{{{alignment}}}"

@@ -1,7 +1,7 @@
 """The tables of `--summary`."""
 
-from collections.abc import Sequence
-from math import isinf, isnan, nan
+from collections.abc import Callable, Sequence
+from math import isinf, isnan
 
 from nnexp.analysis import statistics, summary
 from nnexp.analysis.paths import get_starting_size
@@ -15,8 +15,8 @@ from nnexp.reporting.number_formats import (
     format_metric,
     format_p_relation,
     format_p_value,
+    format_percent,
     format_range,
-    format_short_percent,
     format_significant,
 )
 from nnexp.reporting.tables.columns import CPU_TIME_NOTE
@@ -46,9 +46,8 @@ def _build_score_table(study: Study, shows_cpu_time: bool) -> Table:
     rows = []
     for row in (*study.rows, *study.incomplete_rows):
         rows.append([row.name if row in study.rows else f"({row.name})", *_format_row(study, row)])
-        if shows_cpu_time and row.column == EPOCHS:
-            times = {m: 1000 * summary.compute_cpu_seconds_to_target(cell) for m, cell in row.cells.items()}
-            rows.append(["", "CPU ms ↓", *(format_significant(times.get(m, nan)) for m in study.methods)])
+        if row.column == EPOCHS:
+            rows += _format_target_rows(study, row, shows_cpu_time)
     totals = _format_totals(study, shows_cpu_time)
     size = f"{format_count(len(study.methods), 'method')} on {format_count(len(study.rows), 'data set')}"
     title, label = _name_table(study, size, "tab:summary")
@@ -79,7 +78,6 @@ def _build_caption(study: Study) -> str:
         "Each method at its best setting." if any(row.tuning.has_selection for row in study.rows) else "",
         "" if study.density is None else "Each run gives the largest network on its path within that size.",
         f"{' or '.join(averages).capitalize()} over {counts} {noun}.",
-        "In parentheses: the share solved." if len(study.epoch_ranks) else "",
     )
 
 
@@ -92,15 +90,26 @@ def _format_row(study: Study, row: StudyRow) -> list[str]:
     return [heading, *size, *(entries.get(method, NONE) for method in study.methods)]
 
 
+def _format_target_rows(study: Study, row: StudyRow, shows_cpu_time: bool) -> list[list[str]]:
+    """Return the rows under one of epochs: the share solved, and the CPU time to the target."""
+    formatters: dict[str, Callable[[StoredCell], str]] = {
+        "Solved % ↑": lambda cell: format_percent(summary.compute_solved_percent(cell))
+    }
+    if shows_cpu_time:
+        formatters["CPU ms ↓"] = lambda c: format_significant(1000 * summary.compute_cpu_seconds_to_target(c))
+    return [
+        ["", heading, *(format_cell(row.cells[m]) if m in row.cells else NONE for m in study.methods)]
+        for heading, format_cell in formatters.items()
+    ]
+
+
 def _format_entry(cell: StoredCell, column: str) -> str:
     if summary.is_summarized_by_median(column):
         entry = format_average_with_interval(cell, column)
     else:
         low, high = statistics.compute_mean_interval(summary.compute_seed_means(cell, column)[1])
         entry = format_metric(summary.compute_average(cell, column), column, (high - low) / 2)
-    if column == EPOCHS and (solved_percent := summary.compute_solved_percent(cell)) < 100:
-        return f"{entry} ({format_short_percent(solved_percent)})"
-    return f"{entry}‡" if summary.count_diverged_runs(cell) else entry
+    return f"{entry}‡" if column != EPOCHS and summary.count_diverged_runs(cell) else entry
 
 
 def _format_totals(study: Study, shows_cpu_time: bool) -> dict[str, list[str]]:
