@@ -86,12 +86,9 @@ def describe_shortfall(metric: str, score: float, baseline: float | None) -> str
     if baseline is None:
         return ""
     is_tied = _format_score(metric, score) == _format_score(metric, baseline)
-    is_better = METRICS[metric].loss_sign * (score - baseline) < 0 and not is_tied
-    return (
-        ""
-        if is_better
-        else f"The model does not beat the baseline in {'RMSE' if metric == 'rmse' else metric}."
-    )
+    if METRICS[metric].loss_sign * (score - baseline) < 0 and not is_tied:
+        return ""
+    return f"The model does not beat the baseline in {'RMSE' if metric == 'rmse' else metric}."
 
 
 def _format_score(metric: str, score: float) -> str:

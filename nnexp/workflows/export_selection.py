@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from shlex import quote
 
 import numpy as np
 
 from nnexp.analysis import summary
 from nnexp.analysis.best import select_trials
 from nnexp.analysis.groups import group_cells
+from nnexp.config.quoting import quote_argument
 from nnexp.errors import InputError, Notify, format_list
 from nnexp.status import DIVERGED
 from nnexp.store.results import Results, read_results
@@ -67,7 +67,8 @@ def _describe_candidates(cells: list[StoredCell]) -> str:
             values = {option: get_value(cell) for option, get_value in _VALUE_GETTERS.items()}
             unique = [option for option, value in values.items() if value and counts[option][value] == 1]
             arguments = (
-                f"--{option} {quote(values[option])}" for option in unique[:1] or ["experiment", "cell"]
+                f"--{option} {quote_argument(values[option])}"
+                for option in unique[:1] or ["experiment", "cell"]
             )
             lines.append(f"  {' '.join(arguments)}   {group.subject}: {name}")
     if len(cells) > MAX_LISTED_CELL_COUNT:

@@ -60,10 +60,8 @@ class StoredRuns:
         return self.datasets[digest]
 
     def _load_dataset(self) -> Dataset:
-        data, remedy = (
-            self.cell.info.data,
-            "has changed, or is read differently now. Repeat `nnexp run` first.",
-        )
+        data = self.cell.info.data
+        remedy = "has changed, or is read differently now. Repeat `nnexp run` first."
         if name := data.source.get("bundled") or data.source.get("generated"):
             dataset = load_named(name, data.folds, data.source.get("split_seed", 0))
         elif options := self.results.load_data_spec(self.cell):
