@@ -82,10 +82,10 @@ def compute_loss(method, rows, weights, slopes):
 
 
 def fit_with_every_driver(method, problem, seeds):
-    """The lane driver (for a built-in rule), then the NumPy driver on each backward pass."""
-    cell, rule = method.build_cell_runs(problem.shape, seeds), method.build_step_rule()
-    drivers = [(replace(rule, built_in=None), layout) for layout in ("runs", "rows", "blas")]
-    drivers = [(rule, "runs"), *drivers] if rule.built_in else drivers
+    """The lane driver (for a rule that compiles), then the NumPy driver on each backward pass."""
+    cell, rule = method.build_cell_runs(problem.shape, seeds), method.build_step_rule("runs")
+    drivers = [(replace(rule, compiled=None), layout) for layout in ("runs", "rows", "blas")]
+    drivers = [(rule, "runs"), *drivers] if rule.compiled else drivers
     with np.errstate(all="ignore"):
         return [training.train_cells(problem, [(cell, *driver)])[0] for driver in drivers]
 

@@ -86,7 +86,7 @@ def test_the_digest_covers_transitive_imports_only(tmp_path, monkeypatch):
         directory = tmp_path / f"edited_{edited_name}" / "nnexp"
         directory.mkdir(parents=True)
         for name, source in sources.items():
-            (directory / f"{name}.py").write_text(source + "\ny = 2" * (name == edited_name))
+            (directory / f"{name}.py").write_text(f"{source}\ny = 2" if name == edited_name else source)
         monkeypatch.setattr(jit, "_IMPORT_ROOT", directory.parent)
         return jit.compute_source_digest(["nnexp.a"])
 

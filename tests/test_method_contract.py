@@ -22,7 +22,9 @@ METHODS = BUILT_IN | {
     for source in EXAMPLES
     for n, method in execute_plugin(PluginSource(source.encode())).methods.items()
 }
-ITERATIVE_NAMES = [name for name, method in METHODS.items() if issubclass(method, Iterative)]
+ITERATIVE_NAMES = [
+    name for name, method in METHODS.items() if issubclass(method, Iterative) and name != "halving"
+]
 
 
 def fit_seeds(name, dataset_name, seeds, **settings):

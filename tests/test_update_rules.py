@@ -112,6 +112,56 @@ def test_a_plugin_that_overrides_a_built_in_step_is_not_replaced_by_the_kernel()
     )
 
 
+def step_adagrad(self, weights, gradient, state, context):
+    if not state:
+        state["squares"], state["count"] = np.full_like(weights, 0.1), 0
+    state["squares"] += gradient**2
+    state["count"] += 1
+    return -self.init_range * 0.99 ** state["count"] / (1 + context.step_index) * gradient / state["squares"]
+
+
+@pytest.mark.parametrize("batch_size", [0, 1])
+def test_a_compiled_rule_takes_the_steps_of_its_python_code(batch_size):
+    rule = define_rule(step_adagrad, True, batch_size=batch_size, weight_decay=0.01)
+    # More runs than lanes, and of different lengths, so that first and later steps share a call.
+    rules = [rule.model_copy(update={"init_range": 0.5 + i, "max_epochs": 3 + 2 * i}) for i in range(4)]
+    assert len({each.build_step_rule("runs").compiled for each in rules} - {None}) == 1
+    for fits, each in zip(rule.fit_cells(XOR, [(each, range(7)) for each in rules]), rules, strict=True):
+        expected = fit_with_every_driver(each, XOR, range(7))[-1]
+        np.testing.assert_allclose(fits.weights, expected.weights, rtol=1e-9)
+
+
+@pytest.mark.parametrize("method_class", [Backprop, Rprop, Adam])
+def test_every_built_in_rule_compiles(method_class):
+    assert method_class().build_step_rule("runs").compiled
+
+
+def step_by_late_branch(self, weights, gradient, state):
+    state["count"] = state.get("count", 0) + 1
+    return -gradient if state["count"] < 100 else 0 * gradient
+
+
+def step_by_type(self, weights, gradient, state):
+    state["total"] = state["total"] + gradient if isinstance(state.get("total"), np.ndarray) else gradient
+    return -state["total"]
+
+
+def step_with_rare_noise(self, weights, gradient, state):
+    return -gradient + (np.random.random() < 1e-3)
+
+
+def step_with_counter_on_self(self, weights, gradient, state):
+    vars(self)["count"] = vars(self).get("count", 0) + 1
+    return -gradient if self.count < 100 else 0 * gradient
+
+
+@pytest.mark.parametrize(
+    "step", [step_by_late_branch, step_by_type, step_with_rare_noise, step_with_counter_on_self]
+)
+def test_a_rule_that_a_trace_would_get_wrong_is_not_compiled(step):
+    assert define_rule(step, True).build_step_rule("runs").compiled is None
+
+
 def test_a_step_that_returns_nothing_is_an_error():
     with pytest.raises(ValueError, match=r"step must return the change .* not None"):
         define_rule(lambda self, weights, gradient, state: None).fit_seeds(XOR, range(1))

@@ -49,9 +49,15 @@ class Monitor:
         if not (self._has_snapshots or self.spec.trace_row):
             kept_count -= self.spec.network.size
         curves = np.zeros((has_curve.sum(), curve_epochs.shape[1], CURVE_LOSS_COUNT + kept_count))
-        has_validation = problem.validation is not None
+        is_prunable, has_validation = np.zeros((len(runs), 0), bool), problem.validation is not None
         self.records = stopping.Records(
-            runs, self.parameters, curve_epochs, curves, has_validation, _compute_plateau_loss(problem)
+            runs,
+            self.parameters,
+            is_prunable,
+            curve_epochs,
+            curves,
+            has_validation,
+            _compute_plateau_loss(problem),
         )
 
     @cached_property
@@ -80,10 +86,9 @@ class Monitor:
         progress.report_progress(epochs[0] / max(self.spec.max_epochs, 1))
         return self.records.runs["status"][runs] == RUNNING
 
-    def discard_denser_best(self, runs: Array, is_pruned: Array) -> None:
-        """Restart early stopping in each of `runs` whose best parameters hold one that `is_pruned` by now."""
-        is_denser = (is_pruned & (self.parameters[runs] != 0)).any(axis=1)
-        self.records.runs["best_loss"][runs[is_denser]] = np.inf
+    def track_pruning(self, is_prunable: Array) -> None:
+        """Keep early stopping from restoring a parameter that `is_prunable` and has become 0."""
+        self.records = self.records._replace(is_prunable=is_prunable)
 
     def stop_run(self, run: int, epoch: int, parameters: Array, error: float) -> None:
         """End `run` with the status `stopped`, on a criterion that is specific to the method."""

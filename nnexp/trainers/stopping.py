@@ -38,6 +38,7 @@ class Records(NamedTuple):
 
     runs: Array  # (run_count,) of RUN_DTYPE
     parameters: Array  # (run_count, parameter_count): the initial values, and later the results
+    is_prunable: Array  # of the same shape, or without columns for a method that sets no weight to 0
     curve_epochs: Array  # (cell_count, point_count), padded with an epoch that no run reaches
     curves: Array  # (curve_count, point_count, CURVE_LOSS_COUNT + trailing parameters)
     has_validation: bool

@@ -32,6 +32,7 @@ class TrainingRun:
         self._mask = _validate_mask(mask, cell.spec.network.size)
         self._weights = self._copy_weights(cell.initial_parameters[0] if weights is None else weights)
         self._monitor = Monitor(problem, [replace(cell, initial_parameters=self._weights)])
+        self._monitor.track_pruning(np.ones(self._weights.shape, bool))
         self._rows, self._max_epochs = problem.train, cell.spec.max_epochs
         self.initial_weights: Array = self._weights[0].copy()
         self._epoch, self._evaluation_count = 0, 0
@@ -77,8 +78,6 @@ class TrainingRun:
         return replace(self._monitor.build_fits().get_fit(0), path=path)
 
     def _record_state(self) -> bool:
-        if not self._weights.all():
-            self._monitor.discard_denser_best(_RUN_INDICES, self._weights == 0)
         return bool(self._monitor.record_epoch(_RUN_INDICES, self._epoch, self._weights, self._error)[0])
 
     def _copy_weights(self, weights: Array) -> Array:

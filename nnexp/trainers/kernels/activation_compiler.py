@@ -3,23 +3,22 @@
     bool activate(double *net, double *outputs, double *derivatives, intptr count)
 
 `count` is at least TILE, and a multiple of it if `outputs` is `net`. `derivatives` may be null. The result is
-true if a Python exception has been set. The machine code is never stored, so it cannot go stale.
+true if a Python exception has been set. The caches are keyed by the trace, so they cannot go stale.
 """
 
 import ctypes
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import count
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from nnexp.activations import ACTIVATIONS, CHECKED_NET_INPUTS, Activation
 from nnexp.network import Array, Network
+from nnexp.trainers.kernels.jit import compile_function
 from nnexp.trainers.kernels.lowering import emit_trace
 from nnexp.trainers.kernels.simd import TILE
 from nnexp.trainers.kernels.tracing import Trace, trace_activation
@@ -28,7 +27,6 @@ _POINTER, _STATUS = ir.DoubleType().as_pointer(), ir.IntType(8)
 SIGNATURE = ir.FunctionType(_STATUS, [_POINTER] * 3 + [cgutils.intp_t])
 _PROTOTYPE = ctypes.PYFUNCTYPE(ctypes.c_bool, *[ctypes.c_void_p] * 3, ctypes.c_ssize_t)
 
-_function_numbers = count()
 _callbacks: dict[type[Activation], tuple[int, Callable[..., None]]] = {}  # keeps them alive
 
 
@@ -46,7 +44,10 @@ def compile_activation(network: Network) -> int:
             return address
     if type(activation) not in _callbacks:
         callback = partial(_call_activation, activation)
-        _callbacks[type(activation)] = _compile_function(partial(_emit_callback, callback)), callback
+        _callbacks[type(activation)] = (
+            compile_function(SIGNATURE, _emit_callback, id(callback), is_cached=False),
+            callback,
+        )
     return _callbacks[type(activation)][0]
 
 
@@ -69,18 +70,7 @@ def _compile_built_in(name: str) -> int:
 
 @cache
 def _compile_trace(trace: Trace) -> int:
-    return _compile_function(partial(_emit_tile_loops, trace))
-
-
-@global_compiler_lock
-def _compile_function(emit_body: Callable[..., None]) -> int:
-    name = f"nnexp_activation_{next(_function_numbers)}"
-    library = cpu_target.target_context.codegen().create_library(name)
-    module = library.create_ir_module(name)
-    function = ir.Function(module, SIGNATURE, name)
-    emit_body(ir.IRBuilder(function.append_basic_block()), *function.args)
-    library.add_ir_module(module)
-    return library.get_pointer_to_function(name)
+    return compile_function(SIGNATURE, _emit_tile_loops, trace)
 
 
 def _emit_tile_loops(trace: Trace, builder: Any, net: Any, outputs: Any, derivatives: Any, size: Any) -> None:
@@ -106,15 +96,15 @@ def _emit_tile_loops(trace: Trace, builder: Any, net: Any, outputs: Any, derivat
     builder.ret(_STATUS(0))
 
 
-def _emit_callback(callback: Callable[..., None], builder: Any, *arguments: Any) -> None:
-    """Call `callback` with `arguments` as integers. A ctypes callback would discard its exceptions."""
+def _emit_callback(callback_id: int, builder: Any, *arguments: Any) -> None:
+    """Call the object at `callback_id` with integers. A ctypes callback would discard its exceptions."""
     context = cpu_target.target_context
     python = context.get_python_api(builder)
     gil_state = python.gil_ensure()
     *pointers, size = arguments
     integers = [*(builder.ptrtoint(pointer, size.type) for pointer in pointers), size]
     objects = [python.long_from_ssize_t(integer) for integer in integers]
-    result = python.call_function_objargs(size.type(id(callback)).inttoptr(python.pyobj), objects)
+    result = python.call_function_objargs(size.type(callback_id).inttoptr(python.pyobj), objects)
     for reference in (*objects, result):
         python.decref(reference)
     python.gil_release(gil_state)

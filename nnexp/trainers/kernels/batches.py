@@ -7,7 +7,7 @@ import numpy as np
 from nnexp.network import Array
 from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.backward import Workspace, propagate_block
-from nnexp.trainers.kernels.jit import jit_inline, jit_kernel, jit_part
+from nnexp.trainers.kernels.jit import jit_kernel, jit_part
 from nnexp.trainers.kernels.simd import LANES, ROWS
 from nnexp.trainers.kernels.transpose import transpose_rows
 
@@ -22,7 +22,7 @@ class Batches(NamedTuple):
     block: Array  # (table.shape[1], TILE)
 
 
-@jit_inline
+@jit_part
 def _mix_bits(state: np.uint64) -> np.uint64:
     """The output function of SplitMix64 (Steele, Lea and Flood, 2014)."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -41,7 +41,6 @@ def shuffle_rows(order: Array, seed: int, epoch: int) -> None:
         order[other] = index
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def shuffle_runs(orders: Array, seeds: Array, epoch: int) -> None:
     """Fill `orders` (run_count, row_count) with the row order of each of `seeds` in `epoch`."""

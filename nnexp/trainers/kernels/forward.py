@@ -6,7 +6,6 @@ from nnexp.trainers.kernels.backward import Workspace, propagate_block
 from nnexp.trainers.kernels.jit import jit_kernel
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def predict_blocks(work: Workspace, data: Array, weights: Array, outputs: Array) -> None:
     """Fill `outputs` (run_count, output_count, block_count * TILE) for `weights` (run_count, weight_count).

@@ -58,7 +58,6 @@ def _store_gradient(
             gradient[lane, index] = total * scale + decay * weights[lane, index]
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def evaluate_runs(
     work: Workspace,
@@ -92,7 +91,6 @@ def evaluate_runs(
             )
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def compute_batch_gradients(
     work: Workspace,

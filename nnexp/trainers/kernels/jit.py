@@ -14,13 +14,26 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from nnexp.trainers.kernels.linking import KernelCompiler, LinkOnlyCompiler
+
 _IMPORT_ROOT = Path(__file__).parents[3]
 _CHECKSUM_SIZE = sha256().digest_size
+
+# Compiled code allocates nothing, so its arrays need no reference counts, which are atomic and slow.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_INTERNAL_OPTIONS = _OPTIONS | {
+    "pipeline_class": LinkOnlyCompiler,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def jit_kernel(function: Callable[..., Any], dependencies: Iterable[str] = ()) -> Any:
@@ -29,35 +42,48 @@ def jit_kernel(function: Callable[..., Any], dependencies: Iterable[str] = ()) -
     `dependencies` names the modules whose code it contains although its own module does not import them.
     """
     source_digest = compute_source_digest([function.__module__, *dependencies])
-    dispatcher: Any = njit(function, nogil=True, error_model="numpy")
+    dispatcher: Any = njit(function, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
     with suppress(RuntimeError):  # no directory is writable: compile in every process
         dispatcher._cache = _VerifiedCache(function, source_digest)
     return dispatcher
 
 
-def jit_inline(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other compiled functions call."""
-    return njit(
-        function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
-
-
 def jit_part(function: Callable[..., Any]) -> Any:
-    """Like `jit_inline`, for a function that allocates nothing: its arrays need no reference counts."""
-    dispatcher = jit_inline(function)
-    dispatcher.targetoptions["_nrt"] = False
-    return dispatcher
+    """Compile a function that only other compiled functions call, and that is inlined into them."""
+    return njit(function, forceinline=True, **_INTERNAL_OPTIONS)
 
 
 def jit_internal(function: Callable[..., Any]) -> Any:
-    """Like `jit_inline`, for a function that is too large to copy into each caller."""
-    return njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    """Like `jit_part`, for a function that is too large to copy into each caller."""
+    return njit(function, **_INTERNAL_OPTIONS)
 
 
-def enable_allocation(dispatcher: Any) -> Any:
-    """Let a compiled function create arrays, at the cost of atomic reference counts on all its arrays."""
-    dispatcher.targetoptions["_nrt"] = True
-    return dispatcher
+@global_compiler_lock
+def compile_function(
+    signature: Any, emit_body: Callable[..., None], source: Any, is_cached: bool = True
+) -> int:
+    """Return the address of the LLVM function that `emit_body(source, builder, *arguments)` emits.
+
+    The disk cache is keyed by `repr(source)`, which must determine the code.
+    """
+    codegen, key = cpu_target.target_context.codegen(), repr(source)
+    name = f"{emit_body.__name__}_{sha256(key.encode()).hexdigest()}"
+    disk_cache = None
+    if is_cached:
+        with suppress(RuntimeError):
+            disk_cache = _VerifiedCache(emit_body, compute_source_digest([emit_body.__module__]))
+    if disk_cache and (entry := disk_cache.read_entry(key, codegen)):
+        return int(codegen.unserialize_library(entry).get_pointer_to_function(name))
+    library = codegen.create_library(name)
+    library.enable_object_caching()
+    module = library.create_ir_module(name)
+    function = ir.Function(module, signature, name)
+    emit_body(source, ir.IRBuilder(function.append_basic_block()), *function.args)
+    library.add_ir_module(module)
+    address = int(library.get_pointer_to_function(name))
+    if disk_cache:
+        disk_cache.write_entry(key, codegen, library.serialize_using_object_code())
+    return address
 
 
 def compute_source_digest(module_names: Iterable[str]) -> str:
@@ -101,24 +127,29 @@ class _VerifiedCache(FunctionCache):
         self._function_key = (function.__module__, function.__qualname__, source_digest)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        path, key = self._locate_entry(sig, target_context.codegen())
+        if (entry := self.read_entry(sig, target_context.codegen())) is None:
+            return None
+        # The base method first imports Numba's implementations of all of NumPy, which takes a third of a
+        # small run's time. Cached machine code needs only the runtime.
+        rtsys.initialize(target_context)
+        return self._impl.rebuild(target_context, entry)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if self._impl.check_cachable(data):
+            self.write_entry(sig, data.codegen, self._impl.reduce(data))
+
+    def read_entry(self, signature: Any, codegen: Any) -> Any:
+        path, key = self._locate_entry(signature, codegen)
         try:
             content = path.read_bytes()
         except OSError:
             return None
         checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
-        if sha256(key + payload).digest() != checksum:
-            return None
-        # The base method first imports Numba's implementations of all of NumPy, which takes a third of a
-        # small run's time. Cached machine code needs only the runtime.
-        rtsys.initialize(target_context)
-        return self._impl.rebuild(target_context, pickle.loads(payload))
+        return pickle.loads(payload) if sha256(key + payload).digest() == checksum else None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        if not self._impl.check_cachable(data):
-            return
-        path, key = self._locate_entry(sig, data.codegen)
-        payload = dumps(self._impl.reduce(data))
+    def write_entry(self, signature: Any, codegen: Any, entry: Any) -> None:
+        path, key = self._locate_entry(signature, codegen)
+        payload = dumps(entry)
         with suppress(OSError):  # a full disk costs only the next process's compilation
             path.write_bytes(sha256(key + payload).digest() + payload)
 

@@ -1,4 +1,4 @@
-"""Trains one run in each lane with a built-in rule. When a run ends, the next one takes over its lane."""
+"""Trains one run in each lane with a compiled rule. When a run ends, the next one takes over its lane."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,8 @@ from nnexp.trainers.kernels.backward import Blocks, Workspace, evaluate_blocks
 from nnexp.trainers.kernels.batches import Batches, add_batch_gradient, shuffle_rows
 from nnexp.trainers.kernels.jit import jit_kernel, jit_part
 from nnexp.trainers.kernels.monitoring import record_epoch
-from nnexp.trainers.kernels.simd import LANES, disable_reference_counts, store_vector, zero_lanes
-from nnexp.trainers.kernels.updates import (
-    INITIAL_SECOND,
-    SETTING_COUNT,
-    Optimizer,
-    advance_schedule,
-    apply_update,
-)
+from nnexp.trainers.kernels.simd import LANES, store_vector, zero_lanes
+from nnexp.trainers.kernels.updates import Optimizer, advance_schedule, apply_update
 from nnexp.trainers.stopping import Records
 
 
@@ -23,9 +17,8 @@ class RunQueue(NamedTuple):
     """The runs to train, and the state of each lane."""
 
     seeds: Array  # (run_count,)
-    settings: Array  # (run_count, SETTING_COUNT)
+    variables: Array  # (run_count, variable_count): the initial `Optimizer.variables`
     has_schedules: bool  # else every step scale stays 1
-    slope_indices: Array  # (weight_count,), of each weight's slope among the parameters
     lane_runs: Array  # (lane_count,); -1 in an idle lane
     lane_epochs: Array  # (lane_count,)
     lane_losses: Array  # (2, lane_count): errors and validation losses
@@ -37,18 +30,15 @@ def _start_run(
     work: Workspace, optimizer: Optimizer, queue: RunQueue, parameters: Array, run: int, lane: int
 ) -> None:
     queue.lane_runs[lane], queue.lane_epochs[lane] = run, 0
-    for index in range(SETTING_COUNT):
-        optimizer.settings[index, lane] = queue.settings[run, index]
+    for index in range(len(optimizer.variables)):
+        optimizer.variables[index, lane] = queue.variables[run, index]
     for index in range(parameters.shape[1]):
         optimizer.parameters[index, lane] = parameters[run, index]
-    for index in range(len(work.weights)):
-        optimizer.first[index, lane] = 0.0
-        optimizer.second[index, lane] = queue.settings[run, INITIAL_SECOND]
-        if optimizer.has_slopes:
-            work.weights[index, lane] = parameters[run, queue.slope_indices[index]] * parameters[run, index]
+    if optimizer.has_slopes:
+        for index, slope_index in enumerate(optimizer.slope_indices):
+            work.weights[index, lane] = parameters[run, slope_index] * parameters[run, index]
 
 
-@disable_reference_counts
 @jit_kernel
 def train_lanes(
     work: Workspace,
@@ -78,7 +68,7 @@ def train_lanes(
                     _start_run(work, optimizer, queue, records.parameters, started_count, lane)
                     started_count += 1
         if queue.has_schedules:
-            advance_schedule(optimizer.settings, zero_lanes(work.lane_groups))
+            advance_schedule(optimizer.variables, zero_lanes(work.lane_groups))
         errors, validation_losses = evaluate_blocks(work, blocks, batches is None)
         store_vector(losses, 0, errors)
         store_vector(losses, 1, validation_losses)

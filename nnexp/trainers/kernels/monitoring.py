@@ -3,12 +3,19 @@
 from nnexp.network import Array
 from nnexp.status import CONVERGED, DIVERGED, RUNNING, STOPPED
 from nnexp.trainers import stopping
-from nnexp.trainers.kernels.jit import jit_inline, jit_kernel, jit_part
-from nnexp.trainers.kernels.simd import disable_reference_counts
+from nnexp.trainers.kernels.jit import jit_kernel, jit_part
 from nnexp.trainers.stopping import CURVE_LOSS_COUNT, Records
 
-_get_status = jit_inline(stopping.get_status)
-_should_stop_early = jit_inline(stopping.should_stop_early)
+_get_status = jit_part(stopping.get_status)
+_should_stop_early = jit_part(stopping.should_stop_early)
+
+
+@jit_part
+def _has_pruned_best_parameter(records: Records, run: int, parameters: Array) -> bool:
+    for index in range(records.is_prunable.shape[1]):
+        if parameters[index] == 0 and records.parameters[run, index] != 0 and records.is_prunable[run, index]:
+            return True
+    return False
 
 
 @jit_part
@@ -33,7 +40,7 @@ def record_epoch(
     is_result = status != RUNNING
     if records.has_validation:
         is_result = (status == CONVERGED) | (status == DIVERGED)
-        if validation_loss < state.best_loss:
+        if validation_loss < state.best_loss or _has_pruned_best_parameter(records, run, parameters):
             state.best_loss, state.best_epoch, is_result = validation_loss, epoch, True
         elif status == RUNNING and _should_stop_early(
             epoch - state.best_epoch, state.patience, state.best_loss, records.plateau_loss
@@ -58,7 +65,6 @@ def record_epoch(
     return status
 
 
-@disable_reference_counts
 @jit_kernel
 def record_runs(
     records: Records, runs: Array, epochs: Array, losses: Array, parameters: Array, should_stop: bool

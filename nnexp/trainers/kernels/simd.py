@@ -51,7 +51,7 @@ def _shuffle(builder: Any, vector: Any, elements: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(elements))(elements))
 
 
-def _widen(builder: Any, value: Any, width: int) -> Any:
+def repeat_vector(builder: Any, value: Any, width: int) -> Any:
     if not isinstance(value.type, ir.VectorType):
         value = builder.insert_element(_get_vector_type(1)(ir.Undefined), value, ir.IntType(32)(0))
     return _shuffle(builder, value, [index % value.type.count for index in range(width)])
@@ -61,7 +61,7 @@ def _define_elementwise(emit: Callable[..., Any], *kinds: Any) -> Any:
     width = max(getattr(kind, "width", 1) for kind in kinds)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *(_widen(builder, value, width) for value in values))
+        return emit(builder, *(repeat_vector(builder, value, width) for value in values))
 
     return VectorType(width)(*(k if isinstance(k, VectorType) else types.float64 for k in kinds)), generate
 
@@ -100,7 +100,9 @@ def jit_traced(function: Callable[..., Any]) -> Any:
         vector = VectorType(max(getattr(kind, "width", 1) for kind in kinds))
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            arguments = [_widen(builder, value, vector.width) for value in unpack_tuple(builder, values[0])]
+            arguments = [
+                repeat_vector(builder, value, vector.width) for value in unpack_tuple(builder, values[0])
+            ]
             results = emit_trace(builder, trace, arguments)
             return results[0] if len(results) == 1 else pack_array(builder, results)
 
@@ -134,7 +136,9 @@ def zeros(typing: Any) -> Any:
 @intrinsic
 def broadcast_tile(typing: Any, a: Any) -> Any:
     """A scalar or lanes, repeated to fill a tile."""
-    return VectorType(TILE)(a), lambda context, builder, signature, values: _widen(builder, values[0], TILE)
+    return VectorType(TILE)(a), lambda context, builder, signature, values: repeat_vector(
+        builder, values[0], TILE
+    )
 
 
 def _get_address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:

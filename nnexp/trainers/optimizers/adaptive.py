@@ -2,15 +2,19 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from nnexp.data.problem import DatasetInfo
-from nnexp.trainers.kernels.rules import ADAM, RPROP, BuiltInRule
-from nnexp.trainers.optimizers.update_rule import BuiltInUpdateRule
+from nnexp.network import Array
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 from nnexp.trainers.search_space import SearchSpace
 
+MIN_RPROP_STEP = 1e-6
+ADAM_EPSILON = 1e-8
 
-class Rprop(BuiltInUpdateRule):
+
+class Rprop(UpdateRule):
     """Resilient back-propagation: steps by the gradient's sign alone.
 
     A weight's step grows by `increase` while its gradient keeps its sign. When the sign flips, the step
@@ -20,6 +24,7 @@ class Rprop(BuiltInUpdateRule):
     """
 
     name = "rprop"
+    elementwise = True
     search_space: ClassVar[SearchSpace] = {
         "initial_step": {"log_uniform": [0.002, 2]},
         "max_step": {"log_uniform": [0.01, 50]},
@@ -32,11 +37,17 @@ class Rprop(BuiltInUpdateRule):
     increase: float = Field(1.2, ge=1, description="factor while the sign holds")
     decrease: float = Field(0.5, gt=0, le=1, description="factor when the sign flips")
 
-    def build_rule(self) -> BuiltInRule:
-        return BuiltInRule(RPROP, (self.increase, self.decrease, self.max_step, 0.0, 0.0), self.initial_step)
+    def step(self, weights: Array, gradient: Array, state: dict[str, Any]) -> Array:
+        sign = np.sign(gradient)
+        agreement = sign * state.get("sign", 0.0)
+        factor = np.where(agreement > 0.0, self.increase, np.where(agreement < 0.0, self.decrease, 1.0))
+        size = np.maximum(state.get("size", self.initial_step) * factor, MIN_RPROP_STEP)
+        state["size"] = np.where(self.max_step < size, self.max_step, size)
+        state["sign"] = np.where(agreement < 0.0, 0.0, sign)
+        return -state["sign"] * state["size"]
 
 
-class Adam(BuiltInUpdateRule):
+class Adam(UpdateRule):
     """Adam: steps by the gradient's running mean over its running root mean square.
 
         m ← β₁ m + (1 − β₁) g,   v ← β₂ v + (1 − β₂) g²
@@ -46,6 +57,7 @@ class Adam(BuiltInUpdateRule):
     """
 
     name = "adam"
+    elementwise = True
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": {"log_uniform": [0.002, 2]},
         "beta1": {"uniform": [0, 0.99]},
@@ -59,5 +71,11 @@ class Adam(BuiltInUpdateRule):
     def get_data_defaults(cls, shape: DatasetInfo) -> dict[str, Any]:
         return super().get_data_defaults(shape) | ({} if shape.generated else {"batch_size": 200})
 
-    def build_rule(self) -> BuiltInRule:
-        return BuiltInRule(ADAM, (self.learning_rate, self.beta1, self.beta2, self.beta1, self.beta2))
+    def step(self, weights: Array, gradient: Array, state: dict[str, Any]) -> Array:
+        mean = (1.0 - self.beta1) * gradient + self.beta1 * state.get("mean", 0.0)
+        mean_square = (1.0 - self.beta2) * gradient * gradient + self.beta2 * state.get("mean_square", 0.0)
+        beta1_power = self.beta1 * state.get("beta1_power", 1.0)
+        beta2_power = self.beta2 * state.get("beta2_power", 1.0)
+        state.update(mean=mean, mean_square=mean_square, beta1_power=beta1_power, beta2_power=beta2_power)
+        denominator = np.sqrt(mean_square * (1.0 / (1.0 - beta2_power))) + ADAM_EPSILON
+        return self.learning_rate / (beta1_power - 1.0) * mean / denominator

@@ -9,13 +9,12 @@ from pydantic import Field
 from nnexp.data.problem import DatasetInfo
 from nnexp.network import Array
 from nnexp.trainers.iterative import get_file_defaults
-from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
-from nnexp.trainers.optimizers.update_rule import BuiltInUpdateRule
+from nnexp.trainers.optimizers.update_rule import UpdateRule
 from nnexp.trainers.search_space import SearchSpace
 from nnexp.trainers.spec import TrainingSpec
 
 
-class Backprop(BuiltInUpdateRule):
+class Backprop(UpdateRule):
     """Back-propagation with momentum.
 
         Δw ← −learning_rate · ∂E/∂w + momentum · Δw
@@ -24,6 +23,7 @@ class Backprop(BuiltInUpdateRule):
     """
 
     name = "bp"
+    elementwise = True
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": {"log_uniform": [0.02, 20]},
         "momentum": {"uniform": [0, 0.99]},
@@ -38,8 +38,9 @@ class Backprop(BuiltInUpdateRule):
             return {}
         return get_file_defaults(shape) | ({"learning_rate": 0.05} if shape.regression else {})
 
-    def build_rule(self) -> BuiltInRule:
-        return BuiltInRule(MOMENTUM, (self.learning_rate, self.momentum, 0.0, 0.0, 0.0))
+    def step(self, weights: Array, gradient: Array, state: dict[str, Any]) -> Array:
+        state["velocity"] = self.momentum * state.get("velocity", 0.0) - self.learning_rate * gradient
+        return state["velocity"]
 
 
 class SlopeBackprop(Backprop):

@@ -42,9 +42,7 @@ def _train_run_group(
     ]
     decays = np.repeat([float(s.spec.weight_decay) for s in steppers], [s.run_count for s in steppers])
     max_epochs, row_count = max(stepper.spec.max_epochs for stepper in steppers), len(problem.train)
-    epochs, first_run = np.zeros(len(runs), np.int64), runs[0]
-    # A weight that starts at 0 does not count as pruned: a rule that steps by signs often returns it there.
-    is_prunable = parameters != 0 if records.has_validation and not rules[0].built_in else None
+    epochs = np.zeros(len(runs), np.int64)
     for epoch in count():
         if epoch % PROGRESS_INTERVAL == 0:
             progress.report_progress(epoch / max(max_epochs, 1))
@@ -52,8 +50,6 @@ def _train_run_group(
         if steppers[0].contexts:
             epochs[:] = [context.count_epochs() for stepper in steppers for context in stepper.contexts]
         losses, gradient = backend.evaluate_runs(slopes.get_weights(spec, parameters), decays)
-        if is_prunable is not None and not parameters.all():
-            monitor.discard_denser_best(runs, (parameters == 0) & is_prunable[runs - first_run])
         if ended_count := record_runs(records, runs, epochs, losses, parameters, False):
             if ended_count == len(runs):
                 return

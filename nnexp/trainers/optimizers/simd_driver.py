@@ -1,4 +1,4 @@
-"""The lane driver: trains runs of a built-in rule entirely in compiled code, one run in each SIMD lane."""
+"""The lane driver: trains runs of a compiled rule without calls to Python, one run in each SIMD lane."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from nnexp.trainers import progress, slopes, workspace
 from nnexp.trainers.kernels.lanes import RunQueue, train_lanes
-from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.kernels.simd import LANES, TILE
-from nnexp.trainers.kernels.updates import SETTING_COUNT, Optimizer
+from nnexp.trainers.kernels.updates import Optimizer
 from nnexp.trainers.monitor import Monitor
+from nnexp.trainers.optimizers.steppers import CompiledRule, StepRule
 from nnexp.trainers.schedules import CONSTANT_SCHEDULE
-from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE
+from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE, TrainingSpec
 from nnexp.trainers.workspace import allocate_vectors
 
 WORK_PER_CALL = 50_000_000  # rows × weights × epochs; between calls, Python sees signals and reports progress
 
 
-def train_runs(monitor: Monitor, rules: Sequence[BuiltInRule]) -> None:
-    """Train all runs of `monitor` to their end. `rules` has one rule for each cell, all of one kind."""
+def train_runs(monitor: Monitor, rules: Sequence[StepRule], compiled: CompiledRule) -> None:
+    """Train all runs of `monitor` to their end. `rules` has each cell's settings for `compiled`."""
     problem, spec, records = monitor.problem, monitor.spec, monitor.records
     run_count, parameter_count = records.parameters.shape
     row_count, weight_count = len(problem.train), spec.network.size
@@ -27,31 +27,21 @@ def train_runs(monitor: Monitor, rules: Sequence[BuiltInRule]) -> None:
     work = workspace.build_workspace(spec, problem, lane_count)
     blocks = workspace.build_blocks(problem, "runs", lane_count)
     batches = workspace.build_batches(problem, spec.batch_size) if spec.batch_size else None
-    optimizer = Optimizer(
-        rules[0].kind,
-        spec.has_slopes,
-        allocate_vectors(SETTING_COUNT, lane_count),
-        allocate_vectors(parameter_count, lane_count) if spec.has_slopes else work.weights,
-        allocate_vectors(weight_count, lane_count),
-        allocate_vectors(weight_count, lane_count),
-    )
-    settings = [
-        (
-            *rule.coefficients,
-            cell.spec.weight_decay,
-            cell.spec.slope_learning_rate or 0.0,
-            rule.initial_second,
-            0.0,  # the epoch
-            1.0,  # the step scale
-            *cell.spec.schedule,
-        )
-        for cell, rule in zip(monitor.cells, rules, strict=True)
+    variables = [
+        _list_variables(cell.spec, rule, compiled) for cell, rule in zip(monitor.cells, rules, strict=True)
     ]
+    optimizer = Optimizer(
+        compiled.address,
+        spec.has_slopes,
+        slopes.get_slope_indices(spec.network),
+        allocate_vectors(len(variables[0]), lane_count),
+        allocate_vectors(parameter_count, lane_count) if spec.has_slopes else work.weights,
+        allocate_vectors(weight_count * compiled.array_count, lane_count),
+    )
     queue = RunQueue(
         monitor.seeds,
-        monitor.expand_cell_values(settings),
+        monitor.expand_cell_values(variables),
         any(cell.spec.schedule != CONSTANT_SCHEDULE for cell in monitor.cells),
-        slopes.get_slope_indices(spec.network),
         np.full(lane_count, -1),
         np.zeros(lane_count, np.int64),
         allocate_vectors(2, lane_count),
@@ -67,3 +57,10 @@ def train_runs(monitor: Monitor, rules: Sequence[BuiltInRule]) -> None:
         max_epochs = records.runs["max_epochs"][queue.lane_runs[is_active]]
         partial_count = np.sum(queue.lane_epochs[is_active] / (max_epochs + 1))
         progress.report_progress((ended_count + partial_count) / run_count)
+
+
+def _list_variables(spec: TrainingSpec, rule: StepRule, compiled: CompiledRule) -> list[float]:
+    """Return a run's initial `Optimizer.variables`. With slopes, the kernel adds the decay, not the rule."""
+    epoch, step_scale, rule_decay = 0.0, 1.0, 0.0 if spec.has_slopes else spec.weight_decay
+    fixed = *spec.schedule, epoch, spec.slope_learning_rate or 0.0, spec.weight_decay, rule_decay, step_scale
+    return [*fixed, *rule.settings, *[0.0] * compiled.scalar_count]

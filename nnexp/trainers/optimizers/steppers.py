@@ -10,13 +10,22 @@ import numpy as np
 from nnexp.data.problem import Problem
 from nnexp.network import Array
 from nnexp.trainers import slopes
-from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.objective import build_objective
 from nnexp.trainers.optimizers.context import EpochsExhausted, SharedContext, StepContext, get_layer_slices
 from nnexp.trainers.schedules import CONSTANT_SCHEDULE, get_step_scale
 from nnexp.trainers.spec import TrainingSpec
 
 CHECKED_STEP_COUNT = 5  # `elementwise` is checked on these first steps, and then at each power of two
+
+
+@dataclass(frozen=True)
+class CompiledRule:
+    """See `kernels.rule_compiler`."""
+
+    address: int
+    setting_names: tuple[str, ...]
+    scalar_count: int
+    array_count: int
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,9 @@ class StepRule:
     step: Callable[..., Array]
     elementwise: bool
     has_context: bool
-    built_in: BuiltInRule | None = None  # the same rule, if the lane kernel can run it
+    is_built_in: bool
+    compiled: CompiledRule | None = None  # the same rule, if the lane kernel can run it
+    settings: tuple[float, ...] = ()  # the values of `compiled.setting_names`
 
 
 class Stepper:
@@ -85,7 +96,7 @@ class Stepper:
             return change
         context = (SharedContext(self._layer_slices, index),) if rule.has_context else ()
         is_checked = index < CHECKED_STEP_COUNT or index & (index - 1) == 0
-        if is_checked and rule.built_in is None and self.run_count > 1:
+        if is_checked and not rule.is_built_in and self.run_count > 1:
             return self._step_with_check(weights, gradient, context)
         return self._validate_change(rule.step(weights, gradient, self._states[0], *context), weights)
 

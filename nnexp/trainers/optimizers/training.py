@@ -10,12 +10,11 @@ from functools import cache
 
 from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.trainers import progress
-from nnexp.trainers.kernels.rules import MOMENTUM, BuiltInRule
 from nnexp.trainers.kernels.tracing import trace_activation
 from nnexp.trainers.method import CostEstimate, Fits
 from nnexp.trainers.monitor import MAX_SNAPSHOT_WEIGHT_COUNT, Monitor, build_warmup_cell
 from nnexp.trainers.optimizers.context import SingleRunRequired
-from nnexp.trainers.optimizers.steppers import StepRule
+from nnexp.trainers.optimizers.steppers import CompiledRule, StepRule
 from nnexp.trainers.spec import MAX_SMALL_BATCH_SIZE, CellRuns, LaneLayout, TrainingSpec
 from nnexp.trainers.stopping import CURVE_POINT_COUNT
 
@@ -37,10 +36,10 @@ def choose_layout(spec: TrainingSpec, row_count: int) -> LaneLayout:
 def train_cells(problem: Problem, cells: Sequence[tuple[CellRuns, StepRule, LaneLayout]]) -> list[Fits]:
     """Train `cells`, whose rules are of one method."""
     groups = defaultdict(list)
-    for index, (cell, _, layout) in enumerate(cells):
-        groups[layout, cell.spec.get_sharing_key()].append(index)
+    for index, (cell, rule, layout) in enumerate(cells):
+        groups[layout, rule.compiled, cell.spec.get_sharing_key()].append(index)
     fits: dict[int, Fits] = {}
-    for (layout, _), indices in progress.track_steps(list(groups.items())):
+    for (layout, *_), indices in progress.track_steps(list(groups.items())):
         runs, rules = [cells[index][0] for index in indices], [cells[index][1] for index in indices]
         try:
             monitor = _train_group(problem, runs, rules, layout)
@@ -59,10 +58,12 @@ def _train_group(
     from nnexp.trainers.optimizers import numpy_driver, simd_driver
 
     monitor = Monitor(problem, cells)
-    built_in_rules = [rule.built_in for rule in rules if rule.built_in]
+    if not rules[0].is_built_in:
+        # A weight that starts at 0 does not count: a rule that steps by signs often returns it there.
+        monitor.track_pruning(monitor.parameters != 0)
     with flush_subnormals():
-        if layout == "runs" and built_in_rules:
-            simd_driver.train_runs(monitor, built_in_rules)
+        if rules[0].compiled:
+            simd_driver.train_runs(monitor, rules, rules[0].compiled)
         else:
             numpy_driver.train_runs(monitor, rules, layout)
     return monitor
@@ -76,7 +77,7 @@ def estimate_cost(spec: TrainingSpec, rule: StepRule, layout: LaneLayout, shape:
         row_seconds = 2e-10 * network.size + 5e-9 * sum(network.sizes[1:])
     epoch_seconds = row_count * row_seconds * (2 if spec.batch_size else 1) + 1e-8 * update_count
     parallel_run_count = 8 if layout == "runs" else 1
-    if not (layout == "runs" and rule.built_in):
+    if not rule.compiled:
         epoch_seconds += update_count * (2e-9 * network.size if rule.elementwise else 2e-5)
         call_seconds = 3e-5 * update_count  # in Python, and shared by the runs that train together
         parallel_run_count *= max(1, int(min(256, call_seconds / epoch_seconds) / parallel_run_count))
@@ -92,12 +93,14 @@ def load_kernels(spec: TrainingSpec, rule: StepRule, layout: LaneLayout) -> None
     from nnexp.trainers.kernels.activation_compiler import compile_activation  # imports Numba
 
     compile_activation(spec.network)
-    _train_warmup_problem(layout, min(spec.batch_size, MAX_SMALL_BATCH_SIZE + 1), rule.built_in is not None)
+    _train_warmup_problem(layout, min(spec.batch_size, MAX_SMALL_BATCH_SIZE + 1), rule.compiled)
 
 
 @cache
-def _train_warmup_problem(layout: LaneLayout, batch_size: int, is_built_in: bool) -> None:
+def _train_warmup_problem(layout: LaneLayout, batch_size: int, compiled: CompiledRule | None) -> None:
     problem, cell = build_warmup_cell(batch_size)
-    built_in = BuiltInRule(MOMENTUM, (0.0, 0.0, 0.0, 0.0, 0.0)) if is_built_in else None
-    rule = StepRule("identity", lambda weights, gradient, state: gradient, False, False, built_in)
+    settings = (0.0,) * len(compiled.setting_names) if compiled else ()
+    rule = StepRule(
+        "identity", lambda weights, gradient, state: gradient, False, False, True, compiled, settings
+    )
     _train_group(problem, [cell], [rule], layout)

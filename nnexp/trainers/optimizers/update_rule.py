@@ -1,4 +1,4 @@
-"""The base classes of methods that are given by their step."""
+"""The base class of methods that are given by their step."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +12,6 @@ from nnexp.data.problem import DatasetInfo, Problem
 from nnexp.limits import MAX_EPOCH_COUNT
 from nnexp.network import Array
 from nnexp.trainers.iterative import Iterative
-from nnexp.trainers.kernels.rules import BuiltInRule
 from nnexp.trainers.method import CostEstimate, Fits
 from nnexp.trainers.optimizers import training
 from nnexp.trainers.optimizers.steppers import StepRule
@@ -27,7 +26,7 @@ class UpdateRule(Iterative):
     added_settings: ClassVar[dict[str, Any]] = {"schedule": "constant", "warmup_epochs": 0}
 
     # True lets `step` take many runs at once, as arrays (run_count, weight_count). That is faster, and
-    # correct as long as the rule never sums or compares across an array.
+    # correct as long as the rule never sums or compares across an array. Where it can, nnexp compiles it.
     elementwise: ClassVar[bool] = False
 
     batch_size: int = Field(0, ge=0, description="rows in each update; 0 is all of them")
@@ -53,19 +52,28 @@ class UpdateRule(Iterative):
         schedule = build_schedule(self.schedule, self.warmup_epochs, self.max_epochs)
         return replace(super().build_spec(shape), batch_size=batch_size, schedule=schedule)
 
-    def build_step_rule(self) -> StepRule:
-        return StepRule(self.name, self.step, self.elementwise, _has_context(type(self).step))
+    def build_step_rule(self, layout: LaneLayout) -> StepRule:
+        step = type(self).step
+        is_built_in = step.__module__.startswith("nnexp.")  # a plugin may derive from a built-in rule
+        rule = StepRule(self.name, self.step, self.elementwise, _has_context(step), is_built_in)
+        if layout == "runs" and self.elementwise:
+            from nnexp.trainers.optimizers.compiled_rules import compile_rule  # imports Numba
+
+            if compiled := compile_rule(self, rule.has_context):
+                settings = tuple(getattr(self, name) for name in compiled.setting_names)
+                return replace(rule, compiled=compiled, settings=settings)
+        return rule
 
     def choose_layout(self, shape: DatasetInfo) -> LaneLayout:
         return training.choose_layout(self.build_spec(shape), shape.row_count)
 
     def estimate_cost(self, shape: DatasetInfo) -> CostEstimate:
         layout = self.choose_layout(shape)
-        return training.estimate_cost(self.build_spec(shape), self.build_step_rule(), layout, shape)
+        return training.estimate_cost(self.build_spec(shape), self.build_step_rule(layout), layout, shape)
 
     def load_kernels(self, shape: DatasetInfo) -> None:
         layout = self.choose_layout(shape)
-        training.load_kernels(self.build_spec(shape), self.build_step_rule(), layout)
+        training.load_kernels(self.build_spec(shape), self.build_step_rule(layout), layout)
 
     def fit_seeds(self, problem: Problem, seeds: range) -> Fits:
         return _train_cells(problem, [(self, seeds)])[0]
@@ -75,32 +83,14 @@ class UpdateRule(Iterative):
         return _train_cells(problem, cells)
 
 
-class BuiltInUpdateRule(UpdateRule):
-    """An update rule from `kernels/rules.py`, which the lane driver can run without calling `step`."""
-
-    elementwise = True
-
-    def build_rule(self) -> BuiltInRule:
-        raise NotImplementedError
-
-    def step(self, weights: Array, gradient: Array, state: dict[str, Any]) -> Array:
-        return self.build_rule().compute_change(gradient, state)
-
-    def build_step_rule(self) -> StepRule:
-        # A plugin may derive from a built-in rule.
-        is_overridden = type(self).step is not BuiltInUpdateRule.step
-        return replace(super().build_step_rule(), built_in=None if is_overridden else self.build_rule())
-
-
 def _train_cells(problem: Problem, cells: Sequence[tuple[UpdateRule, range]]) -> list[Fits]:
-    shape = problem.shape
-    return training.train_cells(
-        problem,
-        [
-            (method.build_cell_runs(shape, seeds), method.build_step_rule(), method.choose_layout(shape))
-            for method, seeds in cells
-        ],
-    )
+    prepared = []
+    for method, seeds in cells:
+        layout = method.choose_layout(problem.shape)
+        prepared.append(
+            (method.build_cell_runs(problem.shape, seeds), method.build_step_rule(layout), layout)
+        )
+    return training.train_cells(problem, prepared)
 
 
 @cache
