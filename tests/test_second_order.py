@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
+import nnexp
 from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.data.problem import DatasetInfo, Problem, Rows
@@ -14,6 +15,7 @@ from nnexp.network import append_bias_row
 from nnexp.plugins.registry import BUILT_IN
 from nnexp.status import CONVERGED, DIVERGED, STOPPED
 from nnexp.trainers.optimizers import lbfgs, second_order_driver
+from nnexp.trainers.optimizers.second_order import estimate_noise_variance
 
 METHOD_NAMES = ["lbfgs", "lm"]
 LOSSES = [
@@ -96,7 +98,7 @@ def test_lm_takes_damped_gauss_newton_steps(loss, output):
 
 def test_lbfgs_takes_scipys_steps_while_the_first_trial_of_each_search_is_accepted():
     problem, _ = make_problem()
-    method = build_method("lbfgs", problem, hidden=[], history_size=3, max_epochs=8)
+    method = build_method("lbfgs", problem, hidden=[], weight_decay=0.02, history_size=3, max_epochs=8)
     inputs, targets, points = problem.train.inputs, problem.train.targets, []
 
     def evaluate(weights):
@@ -205,9 +207,38 @@ def test_runs_leave_the_initial_plateau_of_parity(name, reduction, target_error)
 @pytest.mark.parametrize("name", METHOD_NAMES)
 def test_a_target_error_disables_the_default_decay(name):
     problem, _ = make_problem(row_count=100)
-    assert build_method(name, problem).weight_decay == 0.01
+    assert build_method(name, problem).weight_decay == "auto"
     assert build_method(name, problem, target_error=1.0).weight_decay == 0
     assert build_method(name, problem, target_error=1.0, weight_decay=0.5).weight_decay == 0.5
+
+
+@pytest.mark.parametrize("noise_sd", [0.1, 1.0])
+@pytest.mark.parametrize("copy_count", [1, 2])
+def test_the_noise_estimate_ignores_a_smooth_signal_and_copied_rows(noise_sd, copy_count):
+    rng = np.random.default_rng(0)
+    inputs = rng.uniform(-3, 3, (1, 250))
+    targets = np.sin(inputs) + rng.normal(0, noise_sd, 250)
+    rows = Rows(np.tile(append_bias_row(inputs), copy_count), np.tile(targets, copy_count))
+    assert estimate_noise_variance(rows) == pytest.approx(noise_sd**2, rel=0.25)
+
+
+@pytest.mark.parametrize("name", METHOD_NAMES)
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_the_default_decay_of_a_regression_is_twice_the_noise_variance(name, reduction):
+    # Each row's nearest neighbour differs by 1 or by 2 in the target, so the variance is (1 + 4) / 4.
+    rows = Rows(append_bias_row(np.array([[0.0, 1, 5, 6]])), np.array([[0.0, 1, 3, 1]]))
+    problem = Problem(DatasetInfo(1, 1, 4, regression=True, generated=False), rows, None)
+    expected = np.linalg.solve(rows.inputs @ rows.inputs.T + 2.5 * np.eye(2), rows.inputs @ rows.targets[0])
+    fits = build_method(name, problem, hidden=[], reduction=reduction).fit_seeds(problem, range(1))
+    np.testing.assert_allclose(fits.weights[0], expected, atol=1e-6)
+
+
+def test_the_defaults_fit_smooth_data_and_regularise_noisy_data(tmp_path):
+    methods = [*METHOD_NAMES, {"method": "lbfgs", "weight_decay": 0}]
+    runs = nnexp.run({"dataset": ["sine", "diabetes"], "seeds": 3, "methods": methods}, out=tmp_path, jobs=1)
+    sine, diabetes = runs.groupby("cell", sort=False).test_rmse.median().to_numpy().reshape(2, 3)
+    assert sine[:2].max() < 0.12  # the noise has an sd of 0.1
+    assert diabetes[:2].max() < diabetes[2]
 
 
 def test_lm_refuses_too_many_weights():

@@ -13,6 +13,7 @@ from nnexp.trainers.kernels.sparse_pass import SparseObjective
 from nnexp.trainers.measures import build_measures
 from nnexp.trainers.method import Fits
 from nnexp.trainers.sparse_objective import ObjectiveBuilder
+from nnexp.trainers.spec import TrainingSpec
 
 SECONDS_PER_CALL = 0.2  # between calls, progress is reported and an interrupt takes effect
 
@@ -22,7 +23,7 @@ def train_runs(
 ) -> Fits:
     """Fit `seeds` with the kernel `train_epochs`, which resets its `state` at epoch 0."""
     monitor = method.create_monitor(problem, seeds)
-    objective = _build_objective(method, problem)
+    objective = _build_objective(monitor.spec, problem)
     validation_blocks = problem.validation.to_blocks(TILE) if problem.validation else objective.blocks[:0]
     arguments = (
         objective,
@@ -42,8 +43,8 @@ def train_runs(
     return monitor.build_fits()
 
 
-def _build_objective(method: Iterative, problem: Problem) -> SparseObjective:
+def _build_objective(spec: TrainingSpec, problem: Problem) -> SparseObjective:
     """The cost is a multiple of the method's objective, with the loss summed over the rows."""
-    builder = ObjectiveBuilder(method.network(problem.shape), problem.train, method.loss == "cross_entropy")
-    penalty = method.weight_decay * (len(problem.train) if method.reduction == "mean" else 1)
+    builder = ObjectiveBuilder(spec.network, problem.train, spec.cross_entropy)
+    penalty = spec.weight_decay * (len(problem.train) if spec.mean else 1)
     return builder.build_objective(builder.order, 1.0, penalty)
