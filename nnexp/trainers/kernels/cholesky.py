@@ -25,7 +25,6 @@ def unpack_panels(panels: Array, size: int) -> Array:
     return panels[:-1].transpose(1, 0, 2).reshape(panels.shape[1], panels.shape[1])[:size, :size]
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def factorize(matrix: Array, scale: float, shift: float, factor: Array) -> float:
     """Factor scale · matrix + shift · I, from the lower triangle of `matrix`, and return `shift`.
@@ -45,7 +44,6 @@ def factorize(matrix: Array, scale: float, shift: float, factor: Array) -> float
     return shift
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def invert_factor(factor: Array, inverse: Array, diagonal: Array) -> None:
     """Write W = U⁻ᵀ to the zeroed panels `inverse`, and the padded `diagonal` of A⁻¹ = WᵀW."""
@@ -60,7 +58,6 @@ def invert_factor(factor: Array, inverse: Array, diagonal: Array) -> None:
         store_vector(diagonal, panel, total)
 
 
-@simd.disable_reference_counts
 @jit_internal
 def _eliminate(factor: Array, target: Array, is_inverse: bool) -> bool:
     """target ← U⁻ᵀ target. This turns I into the inverse, and A, as its own `factor`, into U row by row.
@@ -99,7 +96,6 @@ def _eliminate(factor: Array, target: Array, is_inverse: bool) -> bool:
     return True
 
 
-@simd.disable_reference_counts
 @jit_internal
 def solve(factor: Array, vector: Array) -> None:
     """vector ← A⁻¹ vector, by forward and then back substitution."""

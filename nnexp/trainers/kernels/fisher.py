@@ -44,7 +44,6 @@ def _set_curvature_root(
         store_vector(deltas, unit, root * load_tile(rows, len(rows) - 1))
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def accumulate_fisher(
     objective: SparseObjective, work: FisherWorkspace, weights: Array, stride: int, fisher: Array

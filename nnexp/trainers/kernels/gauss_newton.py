@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import cholesky, simd
+from nnexp.trainers.kernels import cholesky
 from nnexp.trainers.kernels.fisher import FisherWorkspace, accumulate_fisher
 from nnexp.trainers.kernels.jit import jit_internal
 from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances
@@ -59,7 +59,6 @@ def allocate_state(
     return GaussNewtonState(tolerances, scalars, *vectors, *matrices, fisher is not None, rule, work)
 
 
-@simd.disable_reference_counts
 @jit_internal
 def judge_trial(state: GaussNewtonState, cost: float) -> bool:
     scalars, rule = state.scalars[0], state.rule
@@ -68,14 +67,13 @@ def judge_trial(state: GaussNewtonState, cost: float) -> bool:
         return True
     scalars.gain = (scalars.cost - cost) / scalars.predicted_decrease
     if scalars.use_count == 1:  # later steps test a stale matrix, not the damping
-        is_poor = not scalars.gain > POOR_GAIN
-        damping = scalars.damping * 4 if is_poor else scalars.damping / (3 if scalars.gain > GOOD_GAIN else 1)
-        minimum = rule.raised_minimum if is_poor else rule.minimum
-        scalars.damping = damping if damping > minimum else minimum
+        if scalars.gain > GOOD_GAIN:
+            scalars.damping = max(scalars.damping / 3, rule.minimum)
+        elif not scalars.gain > POOR_GAIN:
+            scalars.damping = max(4 * scalars.damping, rule.raised_minimum)
     return bool(cost < scalars.cost)
 
 
-@simd.disable_reference_counts
 @jit_internal
 def propose_trial(state: GaussNewtonState, objective: SparseObjective) -> bool:
     scalars, fisher = state.scalars[0], state.fisher
@@ -95,7 +93,6 @@ def propose_trial(state: GaussNewtonState, objective: SparseObjective) -> bool:
     return _take_step(state)
 
 
-@simd.disable_reference_counts
 @jit_internal
 def _take_step(state: GaussNewtonState) -> bool:
     """Set the trial from the current factor, and return whether its predicted decrease is large enough."""
@@ -108,7 +105,6 @@ def _take_step(state: GaussNewtonState) -> bool:
         step[i] += state.weights[i]
     scalars.predicted_decrease = decrease
     scalars.use_count += 1
-    min_decrease = state.tolerances.min_decrease / (
-        10 if scalars.factor_damping > 1 else 1
-    )  # damping shortens a step
+    # Strong damping shortens a step, however far the minimum is.
+    min_decrease = state.tolerances.min_decrease / (10 if scalars.factor_damping > 1 else 1)
     return bool(decrease > min_decrease and decrease > ROUNDING_ERROR * scalars.cost)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import cholesky, line_search, simd
+from nnexp.trainers.kernels import cholesky, line_search
 from nnexp.trainers.kernels.jit import jit_internal
 from nnexp.trainers.kernels.products import add_scaled, dot
 from nnexp.trainers.kernels.solver_state import COMMON_FIELDS, Tolerances
@@ -51,7 +51,6 @@ def allocate_state(
     return LbfgsState(tolerances, initial_step, np.zeros(1, _DTYPE), *vectors, *history, factor, diagonal)
 
 
-@simd.disable_reference_counts
 @jit_internal
 def judge_trial(state: LbfgsState, cost: float) -> bool:
     scalars, direction = state.scalars[0], state.direction
@@ -72,7 +71,6 @@ def judge_trial(state: LbfgsState, cost: float) -> bool:
     return True
 
 
-@simd.disable_reference_counts
 @jit_internal
 def propose_trial(state: LbfgsState, objective: Any) -> bool:
     scalars = state.scalars[0]
@@ -89,7 +87,6 @@ def propose_trial(state: LbfgsState, objective: Any) -> bool:
     return bool(-scalars.initial_slope > state.tolerances.min_decrease)
 
 
-@simd.disable_reference_counts
 @jit_internal
 def _compute_direction(state: LbfgsState) -> None:
     """Set the direction to −H⁻¹ g."""

@@ -8,7 +8,6 @@ from nnexp.trainers.kernels.simd import REGISTER, Vector, fma, load_register
 type VectorTriple = tuple[Vector, Vector, Vector]
 
 
-@simd.disable_reference_counts
 @jit_internal
 def dot(a: Array, b: Array) -> float:
     sums, register_count = simd.zeros(), len(a) // REGISTER
@@ -20,7 +19,6 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
-@simd.disable_reference_counts
 @jit_internal
 def add_scaled(vector: Array, scale: float, other: Array) -> None:
     for i in range(len(vector)):
@@ -42,7 +40,6 @@ def _add_totals(result: Array, row: int, stop: int, column: int, sums: VectorTri
         result[row + 2, column] += simd.total(sums[2])
 
 
-@simd.disable_reference_counts
 @jit_internal
 def add_products(left: Array, right: Array, length: int, result: Array, first: int, stop: int) -> None:
     """result[i, j] += left[i − first] · right[j], for first ≤ i < stop and j ≤ i.

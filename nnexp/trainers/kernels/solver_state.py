@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.jit import jit_internal
 
 MAX_WINDOW_SIZE = 10
@@ -34,7 +33,6 @@ class Tolerances(NamedTuple):
     window_size: int = MAX_WINDOW_SIZE
 
 
-@simd.disable_reference_counts
 @jit_internal
 def accept_trial(state: Any, cost: float) -> bool:
     """Move to the trial point, and return whether the last window of steps has gained too little.
@@ -51,6 +49,7 @@ def accept_trial(state: Any, cost: float) -> bool:
     scalars.step_count += 1
     if step_index <= tolerances.window_size:
         scalars.first_window_cost = cost
+    # min(cost, first_window_cost − cost); Numba compiles `min` as a function of its own.
     scale = cost if 2 * cost < scalars.first_window_cost else scalars.first_window_cost - cost
     tolerance = tolerances.absolute + tolerances.relative * scale
     return bool(step_index >= tolerances.window_size and decrease < tolerance)

@@ -5,15 +5,11 @@ from typing import Any
 
 from nnexp.network import Array
 from nnexp.status import RUNNING
-from nnexp.trainers.kernels import gauss_newton, lbfgs, simd
+from nnexp.trainers.kernels import gauss_newton, lbfgs
 from nnexp.trainers.kernels.jit import jit_kernel
 from nnexp.trainers.kernels.monitoring import record_epoch
 from nnexp.trainers.kernels.solver_state import accept_trial
-from nnexp.trainers.kernels.sparse_pass import (
-    SparseObjective,
-    compute_validation_loss,
-    evaluate_cost,
-)
+from nnexp.trainers.kernels.sparse_pass import SparseObjective, compute_validation_loss, evaluate_cost
 from nnexp.trainers.measures import Measures
 from nnexp.trainers.stopping import Records
 
@@ -33,7 +29,7 @@ def _compile_minimize(solver: ModuleType) -> Any:
             if has_converged or state.scalars[0].round_count > max_round_count:
                 return loss, pass_count, has_converged
 
-    return simd.disable_reference_counts(jit_kernel(minimize))
+    return jit_kernel(minimize)
 
 
 def _compile_train_epochs(solver: ModuleType) -> Any:
@@ -71,16 +67,15 @@ def _compile_train_epochs(solver: ModuleType) -> Any:
                 return status
         return RUNNING
 
-    return simd.disable_reference_counts(jit_kernel(train_epochs))
+    return jit_kernel(train_epochs)
 
 
 minimize_lbfgs, minimize_gauss_newton = _compile_minimize(lbfgs), _compile_minimize(gauss_newton)
 train_lbfgs, train_gauss_newton = _compile_train_epochs(lbfgs), _compile_train_epochs(gauss_newton)
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def submit_lbfgs_trial(state: lbfgs.LbfgsState, cost: float) -> tuple[bool, bool]:
-    """One epoch for a caller that evaluates the trials. Return whether it is accepted, and the last."""
+    """One epoch for a caller that evaluates the trials. Return whether it is accepted, and has converged."""
     is_accepted = lbfgs.judge_trial(state, cost)
     return is_accepted, (is_accepted and accept_trial(state, cost)) or not lbfgs.propose_trial(state, None)

@@ -107,7 +107,6 @@ def run_backward_pass(network: SparseNetwork, weights: Array, values: Array, del
                 store_vector(deltas, source, fma(weights[index], delta, load_tile(deltas, source)))
 
 
-@simd.disable_reference_counts
 @jit_internal
 def evaluate_cost(
     objective: SparseObjective, weights: Array, gradient: Array, measures: Measures | None

@@ -3,14 +3,13 @@
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import cholesky, simd
+from nnexp.trainers.kernels import cholesky
 from nnexp.trainers.kernels.jit import jit_kernel
 from nnexp.trainers.kernels.products import add_scaled
 
 MIN_VARIANCE = 1e-300
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def remove_with_compensation(
     weights: Array, factor: Array, ranking: Array, variances: Array, max_increase: float, downdates: Array

@@ -151,9 +151,8 @@ class Candidate:
         state = lbfgs.allocate_state(np.ones(len(indices)), len(indices), 1, Tolerances(inf))
         state.trial_weights[:] = self.weights[indices]
         objective = self._builder.build_objective(indices, self.precision, 0.0)
-        return solvers.minimize_lbfgs(objective, state, 0)[
-            0
-        ], state.gradient  # a separate kernel would compile anew
+        loss, _, _ = solvers.minimize_lbfgs(objective, state, 0)  # takes no step, and is compiled already
+        return loss, state.gradient
 
     def _get_mask(self) -> Array:
         mask = np.zeros(len(self.weights), bool)

@@ -1,0 +1,28 @@
+# Pruning criteria at equal size on 17 real tables; --plugin FILE adds yours
+# Then: nnexp table -e pruning-suite --summary --density 0.5,0.2,0.1, and nnexp report -e pruning-suite.
+# Only the ranking differs. For each fold and seed, every criterion starts from the same trained network,
+# removes one weight at a time down to none, moves the others by the same rule (`compensate`), and retrains
+# at the same lambda. --set compensate=false gives textbook magnitude pruning and Optimal Brain Damage.
+seeds: 2
+dataset:  # hidden layers give 80 to 190 weights
+  - {name: australian, folds: 5, settings: {hidden: [6]}}
+  - {name: breast_cancer, folds: 5, settings: {hidden: [4]}}
+  - {name: contraceptive, folds: 5, settings: {hidden: [6]}}
+  - {name: glass, folds: 5, settings: {hidden: [8]}}
+  - {name: heart, folds: 5, settings: {hidden: [6]}}
+  - {name: housevotes, folds: 5, settings: {hidden: [6]}}
+  - {name: ionosphere, folds: 5, settings: {hidden: [4]}}
+  - {name: iris, folds: 5, settings: {hidden: [10]}}
+  - {name: segment, folds: 5, settings: {hidden: [4]}}
+  - {name: sonar, folds: 5, settings: {hidden: [3]}}
+  - {name: tic_tac_toe, folds: 5, settings: {hidden: [4]}}
+  - {name: vehicle, folds: 5, settings: {hidden: [5]}}
+  - {name: wine, folds: 5, settings: {hidden: [6]}}
+  - {name: auto, folds: 5, settings: {hidden: [10]}}
+  - {name: concrete, folds: 5, settings: {hidden: [8]}}
+  - {name: cpus, folds: 5, settings: {hidden: [10]}}
+  - {name: diabetes, folds: 5, settings: {hidden: [8]}}
+methods:
+  - method: ngarp
+    regularization: mackay_frozen
+    saliency: [full, diagonal, magnitude, random, plugins]
