@@ -227,7 +227,7 @@ def test_a_graph_has_an_edge_for_each_weight_including_shortcuts(has_hidden_unit
     assert [list(units) for units in graph.heights] == (
         [[0, 2], [1], [0]] if has_hidden_unit else [[2], [], [0]]
     )
-    assert [edge.weight for edge in graph.edges] == [2, -3] * has_hidden_unit + [5]
+    assert [edge.weight for edge in graph.edges] == ([2, -3, 5] if has_hidden_unit else [5])
     ends = [(0, graph.heights[0][2]), (2, graph.heights[2][0])]
     np.testing.assert_allclose(graph.edges[-1].points[[0, -1]], ends)
 

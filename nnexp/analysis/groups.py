@@ -86,7 +86,7 @@ class Group:
         return self.tuning.settings if self.tuning else ()
 
     @cached_property
-    def differing(self) -> list[str]:
+    def differing_settings(self) -> list[str]:
         """The settings that distinguish the cells, or that were tuned."""
         differing = find_differing_settings(self.cells, STOPPING if self.compares_convergence else ())
         return list(dict.fromkeys([*differing, *self.tuned_settings]))
@@ -96,7 +96,7 @@ class Group:
         """A one-line name for each cell."""
         if self.tuning:
             return list(self.tuning.candidates)
-        return [format_cell_name(cell, self.differing, self.repeated_labels) for cell in self.cells]
+        return [format_cell_name(cell, self.differing_settings, self.repeated_labels) for cell in self.cells]
 
     @cached_property
     def repeated_labels(self) -> set[str | None]:

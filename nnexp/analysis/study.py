@@ -219,7 +219,7 @@ def _test_inferiority(cell: StoredCell, best: StoredCell, column: str) -> float:
 
 def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Study:
     """Compare the methods of `cells`, which may come from several experiments, across their data sets."""
-    distinct_cells = {cell.info.id: cell for cell in sorted(cells, key=is_comparable)}
+    distinct_cells = {cell.info.id: cell for cell in sorted(cells, key=lambda c: (is_comparable(c), len(c)))}
     ordered_cells = [distinct_cells[cell_id] for cell_id in dict.fromkeys(cell.info.id for cell in cells)]
     groups_by_dataset: dict[str, list[Group]] = {}
     for group in group_cells(ordered_cells):

@@ -25,6 +25,11 @@ def compute_expected_scores(scores: Array) -> Array:
     return np.array(expected)
 
 
+def has_tuning_curves(row: StudyRow) -> bool:
+    """Return whether `row` has settings to select among, and odd seeds on which to score them."""
+    return any(len(cells) > 1 and cells[0].runs["seed"].max() > 0 for cells in row.tuning.candidates.values())
+
+
 def compute_tuning_curves(row: StudyRow) -> dict[str, Array]:
     """Return `compute_expected_scores` for each method on one data set, with unbounded losses capped.
 

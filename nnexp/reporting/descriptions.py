@@ -48,7 +48,11 @@ def format_title(group: Group) -> str:
         parts.append(f"until {describe_target(group)} or {group.max_epochs} epochs")
     elif group.compares_convergence:
         parts.append(f"{group.max_epochs} epochs, error as {group.cells[0].info.settings['error_measure']}")
-    excluded = (*group.differing, "hidden", *((*STOPPING, *RATES) if group.compares_convergence else ()))
+    excluded = (
+        *group.differing_settings,
+        "hidden",
+        *((*STOPPING, *RATES) if group.compares_convergence else ()),
+    )
     return ", ".join(parts + describe_common_settings(group.cells, excluded))
 
 

@@ -18,7 +18,7 @@ from nnexp.reporting.plots.palette import BLACK, GREY, METHOD_COLORS, assign_sty
 
 MAX_OVERLAID_CELL_COUNT = 8
 MAX_GROWTH, MAX_DECREASE = 100, 1e5  # factors from the largest initial loss to the ends of its axis
-MAX_BAND_RATIO = 3  # of the end of that axis to the largest median
+MAX_BAND_RATIO = 2  # of the end of that axis to the largest median
 REFERENCE_STYLE: LineStyle = {"color": BLACK, "linestyle": ":", "linewidth": 0.8}
 
 

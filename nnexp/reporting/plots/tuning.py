@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnexp.analysis.study import Study
-from nnexp.analysis.tuning_curves import compute_tuning_curves
+from nnexp.analysis.tuning_curves import compute_tuning_curves, has_tuning_curves
 from nnexp.metrics import get_description, get_metric
 from nnexp.reporting.plots.axes import exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
@@ -13,7 +13,7 @@ from nnexp.reporting.plots.palette import assign_styles
 
 
 def draw_tuning_curves(study: Study) -> Iterator[Drawing]:
-    rows = [row for row in (*study.rows, *study.incomplete_rows) if row.tuning.has_selection]
+    rows = [row for row in (*study.rows, *study.incomplete_rows) if has_tuning_curves(row)]
     if not rows:
         return
     curves, styles = list(map(compute_tuning_curves, rows)), assign_styles(study.rows[0].cells)

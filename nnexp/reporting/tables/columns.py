@@ -36,9 +36,9 @@ def _has_settings_in_note(group: Group) -> bool:
 
 def _list_setting_columns(group: Group) -> list[str]:
     if _has_settings_in_note(group):
-        return [name for name in group.differing if name not in group.tuned_settings]
+        return [name for name in group.differing_settings if name not in group.tuned_settings]
     rates = [name for name in RATES if any(name in cell.info.settings for cell in group.cells)]
-    return list(dict.fromkeys([*(rates if group.compares_convergence else ()), *group.differing]))
+    return list(dict.fromkeys([*(rates if group.compares_convergence else ()), *group.differing_settings]))
 
 
 def build_identity_columns(group: Group) -> list[TableColumn]:

@@ -33,7 +33,9 @@ def build_convergence_table(group: Group, shows_cpu_time: bool) -> Table:
     if any(entries := list(map(_format_published_entry, cells))):
         columns.append(TableColumn("Published", entries, is_text=True))
     return build_table(
-        format_title(group), columns, notes + build_group_notes(group, group.differing, shows_cpu_time)
+        format_title(group),
+        columns,
+        notes + build_group_notes(group, group.differing_settings, shows_cpu_time),
     )
 
 

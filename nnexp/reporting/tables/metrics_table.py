@@ -46,7 +46,7 @@ def _build_column(group: Group, column: str) -> TableColumn:
 def _build_wide_table(groups: list[Group], shows_cpu_time: bool) -> Table | None:
     """Return the table with a column for each method, or None if `groups` do not share their columns."""
     cells = [cell for group in groups for cell in group.cells]
-    settings = list(dict.fromkeys(name for group in groups for name in group.differing))
+    settings = list(dict.fromkeys(name for group in groups for name in group.differing_settings))
     if set(find_differing_settings(cells)) - set(settings):  # the data sets have different settings
         return None
     repeated_labels = {label for group in groups for label in group.repeated_labels}
@@ -81,7 +81,9 @@ def _build_long_table(group: Group, shows_cpu_time: bool) -> Table:
         *build_run_columns(group, shows_cpu_time),
         *(_build_column(group, column) for column in metric_columns),
     ]
-    table = build_table(format_title(group), columns, _build_notes([group], group.differing, shows_cpu_time))
+    table = build_table(
+        format_title(group), columns, _build_notes([group], group.differing_settings, shows_cpu_time)
+    )
     rows = []
     for cell, row in zip(group.cells, table.rows, strict=True):
         rows.append(row)
