@@ -53,10 +53,8 @@ class Section:
 def render_report(all_results: Sequence[Results], notify: Notify) -> str:
     """Return the HTML. A figure that cannot be drawn is named in it, and passed to `notify`."""
     renderer = FigureRenderer([*STUDY_KINDS, *EXPERIMENT_KINDS, *GROUP_KINDS], INDEXED_PNG, PlotOptions())
-    summaries, figures_by_name = (
-        [],
-        {each.name: list(renderer.render_experiment(each)) for each in all_results},
-    )
+    figures_by_name = {each.name: list(renderer.render_experiment(each)) for each in all_results}
+    summaries = []
     study_errors: dict[str, str] = {}
     for named in find_studies(all_results, study_errors):
         study, studies = named.study, [named.study]
