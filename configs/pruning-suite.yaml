@@ -5,12 +5,12 @@
 # at the same lambda. --set compensate=false gives textbook magnitude pruning and Optimal Brain Damage.
 seeds: 2
 dataset:  # hidden layers give 80 to 190 weights
-  - {name: australian, folds: 5, settings: {hidden: [6]}}
+  - {name: australian, folds: 5, settings: {hidden: [3]}}
   - {name: breast_cancer, folds: 5, settings: {hidden: [4]}}
-  - {name: contraceptive, folds: 5, settings: {hidden: [6]}}
+  - {name: contraceptive, folds: 5, settings: {hidden: [5]}}
   - {name: glass, folds: 5, settings: {hidden: [8]}}
   - {name: heart, folds: 5, settings: {hidden: [6]}}
-  - {name: housevotes, folds: 5, settings: {hidden: [6]}}
+  - {name: housevotes, folds: 5, settings: {hidden: [3]}}
   - {name: ionosphere, folds: 5, settings: {hidden: [4]}}
   - {name: iris, folds: 5, settings: {hidden: [10]}}
   - {name: segment, folds: 5, settings: {hidden: [4]}}
