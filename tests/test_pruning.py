@@ -8,6 +8,7 @@ import pytest
 from conftest import ROOT, format_csv, make_plant_table
 from hypothesis import given
 from hypothesis import strategies as st
+from pruning_helpers import compute_jacobian, make_candidate
 
 import nnexp
 from nnexp.data.problem import Rows
@@ -20,35 +21,26 @@ from nnexp.trainers.pruning.saliency import SALIENCIES, RemovalRule
 
 PRUNING_METHODS = ["ssearp", "ngnrp", "ngarp", "compact", "linear"]
 OUTPUT_KINDS = st.sampled_from([("logistic", 1), ("softmax", 3), ("linear", 1), ("linear", 2)])
-
-
-def make_candidate(hidden, output, rows, seed, penalty=0.1, activation="tanh", shortcuts=False):
-    rng, (kind, count) = np.random.default_rng(seed), output
-    network = Network((3, *hidden, count), activation, kind, shortcuts and bool(hidden))
-    targets = np.eye(max(count, 2))[:count, rng.integers(max(count, 2), size=rows)]
-    data = Rows(append_bias_row(rng.normal(size=(3, rows))), targets)
-    return network, data, Candidate(network, data, rng.normal(size=network.size), penalty)
-
-
-def compute_jacobian(function, weights, indices):
-    steps = 1e-6 * np.eye(len(weights))[indices]
-    return np.array([(function(weights + step) - function(weights - step)) / 2e-6 for step in steps])
+SMOOTH_ACTIVATIONS = st.sampled_from(["tanh", "logistic", "gelu", "silu", "softsign", "sine", "softplus"])
 
 
 @given(
     st.lists(st.integers(1, 3), max_size=2),
     OUTPUT_KINDS,
     st.sampled_from([1, 31, 300]),
-    st.integers(0, 2),
+    st.integers(0, 8),
     st.booleans(),
+    SMOOTH_ACTIVATIONS,
 )
 def test_the_fisher_matrix_is_the_expected_outer_product_of_the_score(
-    hidden, output, rows, pruned, shortcuts
+    hidden, output, rows, pruned, shortcuts, activation
 ):
-    network, data, candidate = make_candidate(hidden, output, rows, seed=rows, shortcuts=shortcuts)
-    for _ in range(pruned):
+    network, data, candidate = make_candidate(
+        hidden, output, rows, seed=rows, activation=activation, shortcuts=shortcuts
+    )
+    for _ in range(min(pruned, network.size // 2)):
         candidate.evaluate()
-        candidate.remove_weights(RemovalRule(SALIENCIES["magnitude"]))
+        candidate.remove_weights(RemovalRule(SALIENCIES["magnitude"], compensate=False))
     candidate.evaluate()
 
     def predict_probabilities(weights):
@@ -78,9 +70,14 @@ def test_the_fisher_matrix_is_the_expected_outer_product_of_the_score(
     OUTPUT_KINDS,
     st.sampled_from(["natural", "dense", "diagonal"]),
     st.booleans(),
+    SMOOTH_ACTIVATIONS,
 )
-def test_a_fit_ends_where_the_finite_difference_gradient_vanishes(hidden, output, solver, shortcuts):
-    network, data, candidate = make_candidate(hidden, output, 40, seed=1, penalty=0.5, shortcuts=shortcuts)
+def test_a_fit_ends_where_the_finite_difference_gradient_vanishes(
+    hidden, output, solver, shortcuts, activation
+):
+    network, data, candidate = make_candidate(
+        hidden, output, 40, seed=1, penalty=0.5, activation=activation, shortcuts=shortcuts
+    )
     if solver == "diagonal":
         candidate = Candidate(network, data, candidate.weights, 0.5, max_dense_count=1)
     (candidate.fit_natural_gradient if solver == "natural" else candidate.fit_lbfgs)(2000, 1e-11)
@@ -110,7 +107,7 @@ def test_pruning_a_linear_model_equals_refitting_without_the_weight(seed, count)
     np.testing.assert_allclose(candidate.weights[kept], np.linalg.lstsq(x[:, kept], y)[0], atol=1e-5)
 
 
-@given(st.integers(0, 1000), st.sampled_from(["tanh", "logistic", "relu"]), st.booleans())
+@given(st.integers(0, 1000), st.sampled_from(["tanh", "logistic", "relu", "softplus"]), st.booleans())
 def test_deleting_dead_units_leaves_the_outputs_unchanged(seed, activation, shortcuts):
     network, data, candidate = make_candidate(
         [3, 3], ("linear", 2), 9, seed, activation=activation, shortcuts=shortcuts
