@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
+from nnexp.activations import Activation
 from nnexp.config.entries import resolve_defaults
 from nnexp.data.loading import load_named
 from nnexp.plugins.loading import execute_plugin
@@ -27,11 +28,12 @@ ITERATIVE_NAMES = [
 ]
 
 
-def fit_seeds(name, dataset_name, seeds, **settings):
+def fit_seeds(name, dataset_name, seeds, components=None, **settings):
     method_class, dataset = METHODS[name], load_named(dataset_name)
     settings = {"hidden": [2], "max_epochs": 30, "tries": 20} | settings
     settings = {key: value for key, value in settings.items() if key in method_class.model_fields}
     method = method_class(**resolve_defaults(method_class, dataset.info, settings) | settings)
+    method = method.bind_components(components or {})
     assert not list(method.validate_settings(dataset.info))
     return fit_methods(dataset.build_split(0, method.validation_fraction), [(method, seeds)])[0]
 
@@ -57,6 +59,25 @@ def test_a_run_depends_only_on_its_seed(name):
     np.testing.assert_array_equal(batch.weights[2], single.weights[0])
     for column, values in batch.columns.items():
         np.testing.assert_array_equal(values[2], single.columns[column][0], err_msg=column)
+
+
+class PluginTanh(Activation):
+    name = "plugin_tanh"
+
+    def compute_output(self, net):
+        return np.tanh(net)
+
+    def compute_derivative(self, net):
+        return 1 - np.tanh(net) ** 2
+
+
+@pytest.mark.parametrize("name", [name for name in METHODS if "activation" in METHODS[name].model_fields])
+def test_a_plugins_tanh_reproduces_the_built_in_one(name):
+    actual = fit_seeds(name, "monk3", range(1), {"activation": PluginTanh()}, activation="plugin_tanh")
+    expected, other = (fit_seeds(name, "monk3", range(1), activation=each) for each in ("tanh", "sine"))
+    np.testing.assert_array_equal(actual.weights, expected.weights)
+    assert actual.columns["test_log_loss"] == expected.columns["test_log_loss"]
+    assert other.columns["test_log_loss"] != expected.columns["test_log_loss"]
 
 
 @pytest.mark.parametrize("name", ITERATIVE_NAMES)

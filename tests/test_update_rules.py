@@ -116,8 +116,9 @@ def step_adagrad(self, weights, gradient, state, context):
     if not state:
         state["squares"], state["count"] = np.full_like(weights, 0.1), 0
     state["squares"] += gradient**2
-    state["count"] += 1
-    return -self.init_range * 0.99 ** state["count"] / (1 + context.step_index) * gradient / state["squares"]
+    last_count = state["count"]
+    state["count"] += 1  # unlike an array, a number does not change in place
+    return -self.init_range * 0.99**last_count / (1 + context.step_index) * gradient / state["squares"]
 
 
 @pytest.mark.parametrize("batch_size", [0, 1])

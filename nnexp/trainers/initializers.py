@@ -37,7 +37,8 @@ class Initializer:
     def check(self) -> None:
         """Raise ValueError unless `draw_layer` returns valid layers that depend on `rng` alone."""
         network = Network((3, 6, 2), "tanh", "linear")
-        if not np.array_equal(*(self.draw_weights(network, 1.0, range(1)) for _ in range(2))):
+        first, second = (self.draw_weights(network, 1.0, range(1)) for _ in range(2))
+        if not np.array_equal(first, second):
             raise ValueError("draw_layer gave different weights for one seed. Draw from rng alone.")
 
 

@@ -27,7 +27,7 @@ _POINTER, _STATUS = ir.DoubleType().as_pointer(), ir.IntType(8)
 SIGNATURE = ir.FunctionType(_STATUS, [_POINTER] * 3 + [cgutils.intp_t])
 _PROTOTYPE = ctypes.PYFUNCTYPE(ctypes.c_bool, *[ctypes.c_void_p] * 3, ctypes.c_ssize_t)
 
-_callbacks: dict[type[Activation], tuple[int, Callable[..., None]]] = {}  # keeps them alive
+_callbacks: dict[type[Activation], Callable[..., None]] = {}  # machine code holds their addresses
 
 
 def compile_activation(network: Network) -> int:
@@ -36,19 +36,14 @@ def compile_activation(network: Network) -> int:
     if network.plugin_activation is None:
         return _compile_built_in(activation.name)
     if trace := trace_activation(activation):
-        address = _compile_trace(trace)
+        address = compile_function(SIGNATURE, _emit_tile_loops, trace)
         # A symbol is not an array in every respect: for one, NumPy adds truth values as a logical or.
         with np.errstate(all="ignore"):
             expected = _evaluate_in_numpy(activation, CHECKED_NET_INPUTS, True)
         if np.allclose(activate_array(address, CHECKED_NET_INPUTS, True), expected, rtol=1e-9, atol=1e-12):
             return address
-    if type(activation) not in _callbacks:
-        callback = partial(_call_activation, activation)
-        _callbacks[type(activation)] = (
-            compile_function(SIGNATURE, _emit_callback, id(callback), is_cached=False),
-            callback,
-        )
-    return _callbacks[type(activation)][0]
+    callback = _callbacks.setdefault(type(activation), partial(_call_activation, activation))
+    return compile_function(SIGNATURE, _emit_callback, id(callback), is_cached=False)
 
 
 def activate_array(address: int, net: Array, has_derivatives: bool) -> Array:
@@ -65,11 +60,6 @@ def activate_array(address: int, net: Array, has_derivatives: bool) -> Array:
 def _compile_built_in(name: str) -> int:
     trace = trace_activation(ACTIVATIONS[name])
     assert trace is not None, f"{name} uses a function that `tracing` lacks"
-    return _compile_trace(trace)
-
-
-@cache
-def _compile_trace(trace: Trace) -> int:
     return compile_function(SIGNATURE, _emit_tile_loops, trace)
 
 

@@ -59,12 +59,13 @@ def jit_internal(function: Callable[..., Any]) -> Any:
 
 
 @global_compiler_lock
+@cache
 def compile_function(
     signature: Any, emit_body: Callable[..., None], source: Any, is_cached: bool = True
 ) -> int:
     """Return the address of the LLVM function that `emit_body(source, builder, *arguments)` emits.
 
-    The disk cache is keyed by `repr(source)`, which must determine the code.
+    With `is_cached` it is also stored on disk, under `repr(source)`, which must determine the code.
     """
     codegen, key = cpu_target.target_context.codegen(), repr(source)
     name = f"{emit_body.__name__}_{sha256(key.encode()).hexdigest()}"

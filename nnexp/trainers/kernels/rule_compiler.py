@@ -9,7 +9,6 @@ scale, the rule's settings, the step index, and the scalars of its state.
 """
 
 import ctypes
-from functools import cache
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -37,7 +36,6 @@ class RuleTrace(NamedTuple):
     array_count: int
 
 
-@cache
 def compile_trace(rule: RuleTrace) -> int:
     return compile_function(SIGNATURE, _emit_update, rule)
 

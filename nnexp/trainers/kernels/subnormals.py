@@ -51,4 +51,4 @@ def _transfer_register(typing: Any, bit: Any) -> Any:
 
 @jit_kernel
 def _swap_flush_bit(bit: int) -> int:
-    return _transfer_register(bit)  # type: ignore[call-arg]
+    return _transfer_register(bit)

@@ -4,6 +4,7 @@ The code runs once, on symbols in place of arrays. This module does not import N
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -15,9 +16,8 @@ from nnexp.trainers.kernels import vector_math
 # Instructions, by the name of the NumPy or SciPy function. The values are LLVM's or libm's names.
 ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
-INTRINSICS = {"absolute": "fabs"} | {
-    name: name
-    for name in ("fabs", "fmuladd", "sqrt", "floor", "ceil", "rint", "copysign", "maximum", "minimum")
+INTRINSICS = {"absolute": "fabs", "fmuladd": "fmuladd"} | {
+    name: name for name in ("fabs", "sqrt", "floor", "ceil", "rint", "copysign", "maximum", "minimum")
 }
 LIBM_FUNCTIONS = {"arctan": "atan", "arcsinh": "asinh", "float_power": "pow", "erf": "erf", "erfc": "erfc"}
 _INSTRUCTIONS = {*ARITHMETIC, *COMPARISONS, *INTRINSICS, *LIBM_FUNCTIONS, "negative", "not_equal", "where"}
@@ -34,6 +34,9 @@ class Trace(NamedTuple):
 
 class Symbol(NDArrayOperatorsMixin):
     """An array whose value is the result of an instruction. What it cannot record raises an exception."""
+
+    is_scalar = False  # it stands for a float
+    dtype = np.dtype(float)
 
     def __init__(self, instructions: dict[Instruction, int], instruction: Instruction) -> None:
         self._instructions, self._instruction = instructions, instruction
@@ -68,16 +71,20 @@ class Symbol(NDArrayOperatorsMixin):
             return NotImplemented
         return self._record(name, operands)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:  # type: ignore[override]
-        if method != "__call__" or options.keys() - {"out"}:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        targets = options.pop("out", ())
+        if method != "__call__":
             return NotImplemented
-        result = self._call_function(ufunc.__name__, operands)
-        for target in options.get("out", ()):
-            target._instruction, result = result._instruction, target
+        result = self.__array_function__(ufunc, (), operands, options)
+        if targets and not targets[0].is_scalar:  # `x += y` changes an array, but replaces a float
+            targets[0]._instruction, result = result._instruction, targets[0]
         return result
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
-        return NotImplemented if options else self._call_function(function.__name__, operands)
+        result = NotImplemented if options else self._call_function(function.__name__, operands)
+        if isinstance(result, Symbol):
+            result.is_scalar = all(getattr(operand, "is_scalar", True) for operand in operands)
+        return result
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("a symbol has no values")
@@ -99,14 +106,13 @@ class Symbol(NDArrayOperatorsMixin):
         self._instruction = mask.apply("where", value, self)._instruction
 
     def copy(self) -> Symbol:
-        return Symbol(self._instructions, self._instruction)
+        return copy(self)
 
     def astype(self, dtype: Any) -> Symbol:
         if np.dtype(dtype) != self.dtype:
             raise TypeError("a symbol holds float64")
         return self.copy()
 
-    dtype = np.dtype(float)
     clip = vector_math.EXPANSIONS["clip"]
 
 

@@ -4,6 +4,7 @@ Errors are a few units in the last place: of the result, but of 1 for tanh, sin 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import factorial, inf, log, nan, pi, sqrt
 from typing import Any
 
@@ -111,17 +112,13 @@ def _compute_power(base: Values, exponent: Values) -> Values:
     return product if exponent > 0 else 1.0 / product
 
 
-def _compute_maximum(a: Values, b: Values) -> Values:
-    """Against a constant, one comparison also keeps a NaN."""
-    if np.isscalar(b):
-        a, b = b, a
-    return np.where(a > b, a, b) if np.isscalar(a) else a.apply("maximum", b)
-
-
-def _compute_minimum(a: Values, b: Values) -> Values:
-    if np.isscalar(b):
-        a, b = b, a
-    return np.where(a < b, a, b) if np.isscalar(a) else a.apply("minimum", b)
+def _select_extreme(name: str, is_better: Callable[..., Values], a: Values, b: Values) -> Values:
+    """Against a constant, one comparison also keeps a NaN, and is faster than the instruction `name`."""
+    is_first_constant, is_second_constant = map(np.isscalar, (a, b))
+    if not (is_first_constant or is_second_constant):
+        return a.apply(name, b)
+    constant, other = (a, b) if is_first_constant else (b, a)
+    return np.where(is_better(constant, other), constant, other)
 
 
 def _clip_values(x: Values, lower: Values = None, upper: Values = None) -> Values:
@@ -140,8 +137,8 @@ EXPANSIONS: dict[str, Callable[..., Values]] = {
     "log": _compute_log,
     "log1p": _compute_log1p,
     "logaddexp": _compute_logaddexp,
-    "maximum": _compute_maximum,
-    "minimum": _compute_minimum,
+    "maximum": partial(_select_extreme, "maximum", np.greater),
+    "minimum": partial(_select_extreme, "minimum", np.less),
     "ndtr": lambda x: 0.5 * (x * -sqrt(0.5)).apply("erfc"),
     "power": _compute_power,
     "reciprocal": lambda x: 1.0 / x,

@@ -54,8 +54,11 @@ def _compile_step(method_class: Any, settings: dict[str, Any], has_context: bool
 
     scalar_keys = [key for key, value in state.items() if np.ndim(value) == 0]
     keys = scalar_keys + [key for key in state if key not in scalar_keys]
+    constant_count, scalar_count = 2 + len(names), 1 + len(scalar_keys)
 
     def update(is_first: Any, weight: Any, gradient: Any, scale: Any, *variables: Any) -> tuple[Any, ...]:
+        for symbol in variables[: constant_count + scalar_count]:
+            symbol.is_scalar = True
         decay, step_scale, *symbols = variables
         method = method_class.model_construct(**settings | dict(zip(names, symbols, strict=False)))
         step_index, *state_symbols = symbols[len(names) :]
@@ -68,7 +71,6 @@ def _compile_step(method_class: Any, settings: dict[str, Any], has_context: bool
             results.append([change * step_scale + weight, step_index + 1.0, *map(state.get, keys)])
         return tuple(np.where(is_first, first, later) for first, later in zip(*results, strict=True))
 
-    constant_count, scalar_count = 2 + len(names), 1 + len(scalar_keys)
     trace = trace_function(update, 4 + constant_count + 1 + len(keys))
     rule = RuleTrace(trace, constant_count, scalar_count, len(keys) - len(scalar_keys))
     address = compile_trace(rule)
