@@ -85,7 +85,7 @@ def print_pruning_tables(directory: str) -> None:
         for _, cell in _read_cells(directory, config).iterrows():
             if config != "monks" or cell.method == "ngarp":
                 name = f"`{cell.method}`" + {"eq5": ", eq. 5"}.get(cell.regularization, "")
-                name += ", standard BIC" * (cell.selection == "bic")
+                name += ", standard BIC" if cell.selection == "bic" else ""
                 spread = f"{cell.weights_sd:.1f} / {cell.test_accuracy_sd:.1f}"
                 rows.append(
                     [cell.dataset, name, _format_scores(cell, "published_"), _format_scores(cell), spread]

@@ -55,7 +55,7 @@ def allocate_state(
     """`fisher` is the matrix at the initial weights, if it is known."""
     shape = weight_count, weight_count
     matrices = np.zeros(shape) if fisher is None else fisher.copy(), cholesky.allocate_factor(weight_count)
-    scalars, vectors = np.zeros(1, _DTYPE), map(np.zeros, [weight_count] * 4)
+    scalars, vectors = np.zeros(1, _DTYPE), [np.zeros(weight_count) for _ in range(4)]
     return GaussNewtonState(tolerances, scalars, *vectors, *matrices, fisher is not None, rule, work)
 
 

@@ -43,8 +43,8 @@ def allocate_state(
     initial_step: float = 0.0,
 ) -> LbfgsState:
     """`initial_hessian` is a Cholesky factor or an inverse diagonal."""
-    vectors = map(np.zeros, [weight_count] * 5)
-    history = map(np.empty, [(history_size, weight_count)] * 2 + [history_size])
+    vectors = [np.zeros(weight_count) for _ in range(5)]
+    history = *np.empty((2, history_size, weight_count)), np.empty(history_size)
     factor, diagonal = (
         (initial_hessian, np.empty(0)) if initial_hessian.ndim > 1 else (_NO_FACTOR, initial_hessian)
     )
@@ -105,10 +105,8 @@ def _compute_direction(state: LbfgsState) -> None:
         # A diagonal D underestimates the curvature of correlated inputs, so it is scaled by yᵀD⁻¹y / sᵀy.
         inverse_diagonal, scale = state.inverse_diagonal, 1.0
         if pair_count:
-            change, scaled_change = (
-                state.gradient_changes[(pair_count - 1) % history_size],
-                state.trial_weights,
-            )
+            change = state.gradient_changes[(pair_count - 1) % history_size]
+            scaled_change = state.trial_weights  # unused until the direction is known
             for i in range(len(direction)):
                 scaled_change[i] = inverse_diagonal[i] * change[i]
             scale = 1 / dot(change, scaled_change)

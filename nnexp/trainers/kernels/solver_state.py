@@ -49,7 +49,5 @@ def accept_trial(state: Any, cost: float) -> bool:
     scalars.step_count += 1
     if step_index <= tolerances.window_size:
         scalars.first_window_cost = cost
-    # min(cost, first_window_cost − cost); Numba compiles `min` as a function of its own.
-    scale = cost if 2 * cost < scalars.first_window_cost else scalars.first_window_cost - cost
-    tolerance = tolerances.absolute + tolerances.relative * scale
+    tolerance = tolerances.absolute + tolerances.relative * min(cost, scalars.first_window_cost - cost)
     return bool(step_index >= tolerances.window_size and decrease < tolerance)

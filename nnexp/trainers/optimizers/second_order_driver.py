@@ -25,13 +25,8 @@ def train_runs(
     monitor = method.create_monitor(problem, seeds)
     objective = _build_objective(monitor.spec, problem)
     validation_blocks = problem.validation.to_blocks(TILE) if problem.validation else objective.blocks[:0]
-    arguments = (
-        objective,
-        validation_blocks,
-        build_measures(method.error_measure, problem),
-        state,
-        monitor.records,
-    )
+    measures = build_measures(method.error_measure, problem)
+    arguments = objective, validation_blocks, measures, state, monitor.records
     seconds_per_epoch = method.estimate_cost(problem.shape).seconds_per_run / (method.max_epochs + 1)
     epochs_per_call = max(1, int(SECONDS_PER_CALL / seconds_per_epoch))
     for run_index in progress.track_steps(range(len(seeds))):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from math import isnan
 from typing import TYPE_CHECKING, ClassVar
 
@@ -35,10 +36,10 @@ class SaliencyContext:
     @cached_property
     def layer_slices(self) -> list[slice]:
         """The weights of each layer, and then the shortcuts if the network has them."""
-        slices = [
-            slice(int(i[0, 0]), int(i[-1, -1]) + 1) for i in self.network.layers(np.arange(self.network.size))
-        ]
-        return [*slices, slice(slices[-1].stop, self.network.size)] if self.network.shortcuts else slices
+        bounds = [0, *accumulate((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.network.sizes))]
+        if self.network.shortcuts:
+            bounds.append(self.network.size)
+        return list(starmap(slice, pairwise(bounds)))
 
     @cached_property
     def gradient(self) -> Array:
