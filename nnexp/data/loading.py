@@ -84,9 +84,10 @@ def build_dataset(spec: DataSpec, table: RawTable, directory: Path) -> Dataset:
     inputs.sort(key=lambda column: get_natural_sort_key(normalize_column_name(column.name)))
     group, time = (column and select_rows(column) for column in (selection.group, selection.time))
     assignments = None if assignments is None else assignments[has_target]
-    structure = partitioning.find_row_structure(
-        inputs, targets, spec.group is not False and group, time, assignments
-    )
+    unused = ((name, raw) for name, raw in table.columns.items() if name not in selection.schemas)
+    others = (raw.dictionary[1][has_target] for name, raw in unused if roles.is_description(name, raw))
+    labels = spec.group is not False and group
+    structure = partitioning.find_row_structure(inputs, targets, labels, time, assignments, others)
     if assignments is None:
         assignments = partitioning.draw_split_assignments(spec, targets, structure)
         if structure.copied_row_count and time is None:

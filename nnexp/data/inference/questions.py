@@ -24,9 +24,9 @@ def screen_inputs(selection: ColumnSelection, spec: DataSpec, rows: Array) -> No
     parts = selection.targets, selection.inputs, selection.unused
     targets, inputs, unused = _sample_rows(parts, rows, SAMPLE_ROW_COUNT)
     inferences, kept = selection.inferences, set(spec.keep)
+    has_choice = len(inputs) + len(unused) > 1  # a table of one column has no other reading
     for target in targets:
-        # Without its only input, a table would have no other reading.
-        for variable in (each for each in inputs if len(inputs) > 1 and each.name not in kept):
+        for variable in (each for each in inputs if has_choice and each.name not in kept):
             if _is_copy(variable, target):
                 inferences.questions.append(Question("copy", variable.name, target.name))
             elif _is_binning(variable, target) or _is_binning(target, variable):  # or a separable class

@@ -52,16 +52,14 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     roughness = np.median([association.compute_roughness(label.codes, v) for v in (target, *clustered)])
     is_label = label.is_categorical or is_serial or roughness >= MIN_ROUGHNESS
     has_many_groups = len(sizes) >= MANY_GROUPS
-    is_strong = correlation >= STRONG_CORRELATION and len(values) >= 3 * len(sizes)
-    signs = [
-        is_contiguous,
-        any(_is_occasion(label.codes, other.codes, int(sizes.max())) for other in (target, *others)),
-        bool(clustered),
-        has_many_groups and max(correlations, default=0) > 0.999,  # an attribute of the subject
-        is_strong,
-        has_many_groups,
-    ]
-    has_evidence = sum(signs) >= 3 or (is_strong and has_many_groups)
+    is_strong = correlation >= STRONG_CORRELATION and (label.is_categorical or len(values) >= 3 * len(sizes))
+    is_panel = any(_is_occasion(label.codes, other.codes, int(sizes.max())) for other in (target, *others))
+    has_attribute = has_many_groups and max(correlations, default=0) > 0.999
+    signs = [is_contiguous, is_panel, bool(clustered), has_attribute, is_strong, has_many_groups]
+    # Where a panel's subjects outnumber its occasions, they are no factor of a designed experiment.
+    has_evidence = (
+        sum(signs) >= 3 or (is_strong and has_many_groups) or (is_panel and len(sizes) > 2 * sizes.max())
+    )
     if roles.has_identifier_name(label.name) or (is_label and has_evidence and len(sizes) >= MIN_GROUP_COUNT):
         return sum(signs) + is_contiguous + correlation
     return 0.0

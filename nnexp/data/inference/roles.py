@@ -53,6 +53,12 @@ def is_named_row_index(name: str, raw: RawColumn, is_unnamed_first: bool) -> boo
     return 2 * len(raw.dictionary[0]) > len(raw) and raw.parse_floats(",") is None
 
 
+def is_description(name: str, raw: RawColumn) -> bool:
+    """Return whether `raw` are names, dates or remarks, which a copied record keeps, unlike its number."""
+    is_text = raw.parse_floats(".") is None and not has_identifier_name(name)
+    return is_text and len(raw.dictionary[0]) > MAX_DISCRETE_VALUE_COUNT
+
+
 def get_drop_reason(column: Column) -> str | None:
     """Return why `column` is no input by default, if it is uninformative."""
     present = get_present_values(column)

@@ -1,5 +1,6 @@
 """Assigns a table's rows to training, validation and test, or to folds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,12 +38,13 @@ def find_row_structure(
     group: Column | Literal[False] | None,
     time: Column | None,
     given_assignments: Array | None = None,
+    other_columns: Iterable[Array] = (),
 ) -> RowStructure:
-    """`group` is False where all rows are independent, even equal ones."""
+    """`group` is False where all rows are independent. A copy equals its original in `other_columns` too."""
     equal_inputs = duplicates.group_equal_rows([column.values for column in inputs])
     groups = rows = np.arange(len(equal_inputs))
     if group is not False and (equal_inputs != rows).any():
-        groups = duplicates.group_copied_rows([column.values for column in (*inputs, *targets)])
+        groups = duplicates.group_copied_rows([*(c.values for c in (*inputs, *targets)), *other_columns])
     copied_row_count, unit = int((groups != rows).sum()), "different rows"
     if group:
         labelled_groups = duplicates.group_equal_rows([np.where(group.missing, -1 - rows, group.values)])
