@@ -52,7 +52,7 @@ def test_a_built_in_activation_passes_the_check_and_compiles_to_its_values(name)
         (np.exp, np.expm1),
         (lambda x: np.log(abs(x)), lambda x: np.log1p(x * x)),
         (np.sinh, np.cosh),
-        (special.erf, lambda x: special.ndtr(x.clip(-30, None))),
+        (special.erf, lambda x: special.ndtr(x.clip(-5, None))),
         (np.arctan, np.arcsinh),
         (lambda x: np.logaddexp(0, x), lambda x: np.sign(x) * abs(x) ** 0.5),
         (lambda x: x**-3, lambda x: 2.0**x),
@@ -60,12 +60,12 @@ def test_a_built_in_activation_passes_the_check_and_compiles_to_its_values(name)
         (compute_elu, lambda x: ((x > -1) & (x <= 1) | (x == 800)).astype(float)),
     ],
 )
-def test_traced_functions_agree_with_numpy_to_a_few_units_in_the_last_place(functions):
+def test_traced_functions_agree_with_numpy_up_to_rounding(functions):
     activation, net = define_activation(*functions), np.append(NET, SPECIAL_VALUES)
     with np.errstate(all="ignore"):
         expected = [function(net.copy()) for function in functions]
     assert trace_activation(activation)
-    np.testing.assert_allclose(compile_and_apply(activation, net), expected, rtol=2e-13)
+    np.testing.assert_allclose(compile_and_apply(activation, net), expected, rtol=3e-14)
 
 
 def test_code_that_a_symbol_would_get_wrong_runs_in_numpy():
