@@ -284,6 +284,7 @@ def test_an_imported_module_belongs_to_the_version(tmp_path, statement, rate):
     assert errors[0] == errors[1] < errors[2]
     assert list(nnexp.load_runs(tmp_path / "results").error) == [errors[2]]
     assert len(nnexp.load_runs(tmp_path / "results", superseded=True)) == 2
+    assert [path.read_text() for path in (tmp_path / "results").rglob("*.py")] == [source]
 
 
 def test_a_worker_needs_none_of_the_plugins_files(tmp_path, monkeypatch):

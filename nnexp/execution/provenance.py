@@ -95,8 +95,8 @@ class InvocationRecorder:
         self._path = self._history.append_invocation(invocation)
 
     def _write_sources(self, sources: Sequence[PluginSource]) -> list[str]:
-        codes = [code for each in sources for code in (each.code, *(module.code for module in each.modules))]
-        return [objects.write_object(self._history.directory, code, ".py") for code in codes]
+        """Store the plugins' own files. The modules that they import may be private, and stay out."""
+        return [objects.write_object(self._history.directory, source.code, ".py") for source in sources]
 
     def _write_plan(self, experiment: Experiment) -> Plan:
         directory, config_path = self._history.directory, experiment.config_path
