@@ -11,7 +11,7 @@ from nnexp.data.readers.arff import read_arff
 from nnexp.data.readers.frame import read_parquet
 from nnexp.data.readers.header import HeaderHints
 from nnexp.data.readers.proben1 import read_proben1
-from nnexp.data.readers.raw_table import RawTable, check_table_size
+from nnexp.data.readers.raw_table import RawTable, check_table_size, count_line_feeds
 from nnexp.data.spec import ReadOptions
 from nnexp.errors import InputError
 
@@ -60,9 +60,9 @@ def _read_bytes(path: Path) -> bytes:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
         while chunk := stream.read(CHUNK_BYTES):
             content.write(chunk)
-            row_count += chunk.count(b"\n")
+            row_count += count_line_feeds(chunk)
             # An estimate from the first chunk. Each reader checks the exact size.
-            column_count = column_count or 1 + max(map(chunk.count, b",;\t|")) // (row_count + 2)
+            column_count = column_count or 1 + round(max(map(chunk.count, b",;\t|")) / (row_count + 2))
             check_table_size(str(path), row_count, column_count)
             if content.tell() > limits.MAX_DATA_BYTES:
                 raise InputError(

@@ -106,10 +106,14 @@ def remove_padding(content: bytes, separator: str) -> bytes:
 
 def check_quotes(file: str, content: bytes, separator: str) -> None:
     """Refuse a quoted field that is not closed, or that goes on after it is. Arrow accepts both."""
-    boundaries = re.escape(separator.encode()) + rb"\n"
-    pattern = rb'(?:[^"]++|(?<=[^%b])"|%b(?= *+(?![^%b])))*+' % (boundaries, _QUOTED_FIELD, boundaries)
-    if b'"' in content and (match := re.match(pattern, content)) and match.end() < len(content):
-        line = content.count(b"\n", 0, match.end()) + 1
+    mark = re.escape(separator)
+    field = rf'(?:"(?:[^"]|"")*" *|[^"{mark}\n][^{mark}\n]*|)'
+    fields = rf"^(?:{field}[{mark}\n])*"
+    offsets = pa.py_buffer(np.array([0, len(content)], np.int64))
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(content)])
+    if b'"' in content and not pc.match_substring_regex(text, f"{fields}{field}$")[0].as_py():
+        valid_part = re.findall(f"{fields}+".encode(), content)[0]  # slower than Arrow's automaton
+        line = valid_part.count(b"\n") + 1
         raise InputError(
             f"{file}:{line}: a quoted field must end with its closing quotation mark. "
             "Check the quotation marks in this row."

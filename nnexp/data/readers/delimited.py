@@ -17,7 +17,7 @@ from nnexp.data.readers.grid import (
     is_blank,
 )
 from nnexp.data.readers.header import HeaderHints
-from nnexp.data.readers.raw_table import RawTable, check_table_size
+from nnexp.data.readers.raw_table import RawTable, check_table_size, count_line_feeds
 from nnexp.data.text_normalization import normalize_column_name
 from nnexp.errors import InputError
 
@@ -43,7 +43,7 @@ def read_delimited(file: str, content: bytes, hints: HeaderHints) -> RawTable:
     check_quotes(file, content, separator)
     start = _find_start(file, _parse_head(content, separator), preamble[2], separator, hints)
 
-    check_table_size(file, content.count(b"\n") - start.header_line, start.width)
+    check_table_size(file, count_line_feeds(content) - start.header_line, start.width)
     return replace(_read_body(file, content, separator, start, hints), separator=separator)
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from nnexp import limits
 from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.schema import ColumnSchema
@@ -62,12 +64,19 @@ class RawTable:
         return InputError(f"{location}: {field} in column '{name}' {problem}")
 
 
+def count_line_feeds(content: bytes) -> int:
+    """Several times faster than `bytes.count`."""
+    blocks = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // 2**18)
+    return sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+
+
 def check_table_size(file: str, row_count: int, column_count: int) -> None:
     """Refuse a table that is past the limits. A reader calls this before it builds the columns."""
     if row_count > limits.MAX_DATA_ROW_COUNT or row_count * column_count > limits.MAX_ENCODED_VALUE_COUNT:
         raise InputError(
-            f"{file} has at least {row_count:,} rows of {column_count:,} columns, past the limit of "
-            f"{limits.MAX_DATA_ROW_COUNT:,} rows or {limits.MAX_ENCODED_VALUE_COUNT:,} values. Use a sample."
+            f"{file} has {row_count:,} rows and {row_count * column_count:,} values or more, past the "
+            f"limit of {limits.MAX_DATA_ROW_COUNT:,} rows or {limits.MAX_ENCODED_VALUE_COUNT:,} values. "
+            "Use a sample."
         )
 
 
