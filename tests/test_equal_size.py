@@ -55,6 +55,11 @@ def test_a_density_is_the_largest_network_within_that_size():
         render_cells(CELLS[2:], summary=True, densities=(0.5,))
 
 
+def test_an_empty_network_counts_as_the_constant_prediction():
+    cells = [make_pruned_cell("a", [{100: 90, 0: 35}])]
+    assert read_records(cells, summary=True, densities=(0.5,))[0]["test_accuracy:d"] == 50
+
+
 def test_the_sparsity_figure_has_the_mean_and_its_interval_at_each_size():
     (drawing,) = draw_sparsity(group_cells(CELLS), PlotOptions())
     (panel,) = drawing.panels

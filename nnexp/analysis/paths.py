@@ -37,6 +37,7 @@ def limit_sizes(cell: StoredCell, column: str, weight_limits: Sequence[int]) -> 
     sizes, scores = np.empty((2, len(weight_limits), len(cell)))
     baseline_score = summary.get_baseline_score(cell, column)
     for run_index, steps in enumerate(load_paths(cell)):
+        steps = steps[steps[WEIGHTS] > 0]  # an empty network predicts the first class, not the majority
         steps = steps[steps[WEIGHTS].argsort(kind="stable")]
         indices = steps[WEIGHTS].searchsorted(weight_limits, side="right")
         sizes[:, run_index] = np.append(0, steps[WEIGHTS])[indices]
