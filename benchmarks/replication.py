@@ -21,7 +21,7 @@ def _read_cells(directory: str, config: str, *options: str) -> pd.DataFrame:
     return pd.read_csv(io.StringIO(text))
 
 
-def _print_table(title: str, header: list[str], rows: list[list[object]]) -> None:
+def _print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
     print(f"{title}\n\n|{'|'.join(f' {head} ' for head in header)}|\n|{'---|' * len(header)}")
     print(*(f"| {' | '.join(map(str, row))} |" for row in rows), "", sep="\n")
 
@@ -40,6 +40,10 @@ def _format_published(cell: pd.Series) -> str:
     return "" if figure == "nan" else figure
 
 
+def _format_result(cell: pd.Series) -> list[str]:
+    return [_format_name(cell), _format_published(cell), _format_convergence(cell), f"{cell.error:#.3g}"]
+
+
 def print_slope_tables(directory: str) -> None:
     cells = [cell for _, cell in _read_cells(directory, "xor-controls").iterrows()]
     rows = [["0.8 / 0.8", _format_published(cells[0]), "", "", "", _format_convergence(cells[0])]]
@@ -56,22 +60,25 @@ def print_slope_tables(directory: str) -> None:
         ["Rate / momentum", "Paper", "Learned from 1.2", "Learned from 1.0", "Fixed at 1.2", "`bp`"],
         rows,
     )
-    rows = []
-    for config, options in (("xor-sweep", ["--best"]), ("parity", []), ("encoder", []), ("saturation", [])):
-        for _, cell in _read_cells(directory, config, *options).iterrows():
-            problem = f"{config}, `{cell.error_measure}`" if config == "encoder" else config
-            rows.append(
-                [
-                    problem,
-                    _format_name(cell),
-                    _format_published(cell),
-                    _format_convergence(cell),
-                    f"{cell.error:#.3g}",
-                ]
-            )
+    rows = [
+        [config, *_format_result(cell)]
+        for config, options in (("xor-sweep", ["--best"]), ("parity", []), ("saturation", []))
+        for _, cell in _read_cells(directory, config, *options).iterrows()
+    ]
     _print_table(
         "The other problems", ["Config", "Method, rate / momentum", "Paper", "Ours", "Median error"], rows
     )
+
+
+def print_encoder_table(directory: str) -> None:
+    cells = _read_cells(directory, "encoder")
+    sum_abs, half_sse = (cells[cells.error_measure == name].iterrows() for name in ("sum_abs", "half_sse"))
+    rows = [
+        [*_format_result(cell), _format_convergence(other)]
+        for (_, cell), (_, other) in zip(sum_abs, half_sse, strict=True)
+    ]
+    header = ["Encoder: method, rate / momentum", "Paper", "`sum_abs`", "Median error", "`half_sse`"]
+    _print_table("The encoder", header, rows)
 
 
 def _format_scores(cell: pd.Series, prefix: str = "") -> str:
@@ -114,4 +121,5 @@ def print_pruning_tables(directory: str) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary_directory:
         print_slope_tables(temporary_directory)
+        print_encoder_table(temporary_directory)
         print_pruning_tables(temporary_directory)
