@@ -99,8 +99,13 @@ class Candidate:
         self._minimize(solvers.minimize_gauss_newton, state, max_round_count)
         self.fisher, self._damping = state.fisher, float(state.scalars[0]["damping"])
 
-    def fit_lbfgs(self, max_round_count: int, tolerance: float, stride: int = 1) -> None:
-        """Minimise the cost, with a new Fisher matrix from every `stride`-th tile after each round."""
+    def fit_lbfgs(
+        self, max_round_count: int, tolerance: float, stride: int = 1, relative_damping: float = 0.0
+    ) -> None:
+        """Minimise the cost, with a new Fisher matrix from every `stride`-th tile after each round.
+
+        A dense matrix is damped by at least `relative_damping` times its mean curvature.
+        """
         if self.fisher is _NO_FISHER:
             is_active = self._get_mask()[self._cached_indices]
             if len(is_active) and is_active.sum() == len(self.active_indices):
@@ -109,7 +114,10 @@ class Candidate:
                 self.update_fisher(stride)
         tolerances = Tolerances(tolerance / 100, absolute=float(tolerance), window_size=LBFGS_WINDOW_SIZE)
         for _ in range(max_round_count):
-            hessian = self._build_hessian(self.penalty + LBFGS_DAMPING)
+            damping = LBFGS_DAMPING
+            if relative_damping and self.has_dense_fisher and len(self.fisher):
+                damping = max(damping, relative_damping * self.precision * self.fisher.diagonal().mean())
+            hessian = self._build_hessian(self.penalty + damping)
             state = lbfgs.allocate_state(
                 hessian.factor if hessian.is_dense else hessian.inverse_diagonal,
                 len(self.active_indices),
