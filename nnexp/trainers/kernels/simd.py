@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core.cgutils import pack_array, unpack_tuple
+from numba.core.cgutils import unpack_tuple
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
@@ -92,7 +92,7 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def jit_traced(function: Callable[..., Any]) -> Any:
-    """Compile elementwise NumPy code for vectors and scalars. It returns a vector, or a tuple of vectors."""
+    """Compile elementwise NumPy code for vectors and scalars."""
 
     @intrinsic
     def call_traced(typing: Any, *kinds: Any) -> Any:
@@ -103,11 +103,10 @@ def jit_traced(function: Callable[..., Any]) -> Any:
             arguments = [
                 repeat_vector(builder, value, vector.width) for value in unpack_tuple(builder, values[0])
             ]
-            results = emit_trace(builder, trace, arguments)
-            return results[0] if len(results) == 1 else pack_array(builder, results)
+            (result,) = emit_trace(builder, trace, arguments)
+            return result
 
-        result = vector if len(trace.results) == 1 else types.UniTuple(vector, len(trace.results))
-        return result(types.StarArgTuple.from_types(kinds)), generate
+        return vector(types.StarArgTuple.from_types(kinds)), generate
 
     return call_traced
 
