@@ -10,7 +10,7 @@ from nnexp.data.loading import load_named
 from nnexp.plugins import registry
 
 QUICKPROP = ROOT / "docs" / "quickprop.py"
-METHODS = registry.load_registry([QUICKPROP])
+METHODS = registry.load_registry([QUICKPROP]).methods
 
 
 @pytest.fixture(scope="module")
