@@ -51,13 +51,14 @@ def iterate_tables(start: int) -> Iterator[tuple[str, pd.DataFrame, str]]:
             yield f"{row.Package}/{row.Item}", frame, target
 
 
-def infer_roles(frame: pd.DataFrame, target: str) -> Inferences | InputError:
+def infer_roles(frame: pd.DataFrame, target: str) -> Inferences | None:
+    """Return None if the table is refused."""
     with tempfile.TemporaryDirectory() as directory:
         frame.to_csv(Path(directory, "table.csv"), index=False, na_rep="NA")
         try:
             return load_file(DataSpec(path="table.csv", target=[target]), Path(directory)).inferences
-        except InputError as error:
-            return error
+        except InputError:
+            return None
 
 
 def main() -> None:
@@ -72,7 +73,7 @@ def main() -> None:
         result = infer_roles(frame, target)
         if arguments.list:
             print(name, target, result)
-        if isinstance(result, InputError):
+        if result is None:
             counts["refused"] += 1
             continue
         settled = {result.options.get("group"), *(question.column for question in result.questions)}

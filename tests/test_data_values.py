@@ -239,6 +239,12 @@ def test_which_first_columns_are_left_out(tmp_path, name, fields, reason):
     assert len(dataset.inputs) == (1 if reason else 2)
 
 
+@pytest.mark.parametrize(("row_count", "is_input"), [(1_500, False), (3_000, True)])
+def test_a_category_with_many_levels_needs_rows_for_each(tmp_path, row_count, is_input):
+    dataset = load_content(tmp_path, format_columns(row_count=row_count, c=[f"c{n}" for n in range(150)]))
+    assert ("c" in dataset.schema.columns) == is_input
+
+
 def test_a_kept_column_that_is_constant_within_rounding_error_is_not_magnified(tmp_path):
     dataset = load_content(tmp_path, format_columns(k=[0, 0.1 + 0.2 - 0.3]), keep=["k"])
     assert dataset.build_split(0, 0.0).inputs[0].scale == 1

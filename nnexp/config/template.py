@@ -19,12 +19,10 @@ from nnexp.data.problem import DatasetInfo
 from nnexp.data.readers import strip_compression_suffix
 from nnexp.data.spec import TEST_FRACTION, DataSpec
 from nnexp.errors import format_count, format_list
-from nnexp.trainers.pruning.compact import Compact
 
 SEED_COUNT = 5
 # A larger table gets one seed, since its runs are slow and vary little.
 MAX_MULTI_SEED_ROW_COUNT, MAX_MULTI_SEED_INPUT_COUNT = 20_000, 500
-MAX_UNIT_COUNT = 12
 
 _OPTION_COMMENTS = {
     "group": "rows with one value stay on one side of every split; false if rows are independent",
@@ -112,11 +110,10 @@ def _format_methods(info: DatasetInfo) -> Iterator[str]:
             "  label: linear",
             "  hidden: []  # shows whether a network is worth it",
         )
-    unit_count = max(Compact.model_fields["hidden"].default[0], min(info.output_count, MAX_UNIT_COUNT))
     yield "- method: compact  # trains, then prunes to the smallest network that the data supports"
-    yield f"  hidden: [{unit_count}]  # units to start from"
     yield "  # weight_budget: 40  # the best network with at most this many weights"
     yield "  # input_budget: 5  # ... or columns"
+    yield "  # flash_budget: 1024  # ... or bytes of C, for `export --integer`"
 
 
 def _describe_dataset(spec: DataSpec, dataset: Dataset) -> Iterator[str]:

@@ -16,7 +16,8 @@ from nnexp.data.readers.raw_columns import RawColumn
 from nnexp.data.text_normalization import split_words
 from nnexp.network import Array
 
-MAX_DEFAULT_LEVEL_COUNT = 100  # a category with more levels is an input only under `keep`
+# A category is an input with up to 100 levels, or up to 200 if they have 20 rows each on average.
+LEVEL_COUNT_LIMITS, MIN_ROWS_PER_LEVEL = (100, 200), 20
 MIN_IDENTIFIER_COUNT = 21  # distinct values, where only the values show an identifier
 YEARS = range(1500, 2101)  # consecutive integers in this range count no rows
 FLOAT32_TOLERANCE = 2e-7
@@ -71,7 +72,8 @@ def get_drop_reason(column: Column) -> str | None:
         is_unique = level_count == len(present) > MAX_DISCRETE_VALUE_COUNT
         if is_unique or (level_count >= MIN_IDENTIFIER_COUNT and 2 * level_count > len(present)):
             return "identifier or free text"
-        return f"{level_count:,} categories" if level_count > MAX_DEFAULT_LEVEL_COUNT else None
+        if level_count > np.clip(len(present) / MIN_ROWS_PER_LEVEL, *LEVEL_COUNT_LIMITS):
+            return f"{level_count:,} categories"
     return None
 
 
