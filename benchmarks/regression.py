@@ -1,9 +1,9 @@
-"""The CPU time of the second-order and pruning methods, in this checkout and in another one.
+"""The wall time of the second-order and pruning methods, in this checkout and in another one.
 
     python benchmarks/regression.py OTHER_CHECKOUT
 
 Each checkout has a process that stays alive, so imports and compilation are excluded. They take turns at
-`nnexp.run`, and each counts with its best time.
+`nnexp.run` on one core, and each counts with its best time.
 """
 
 import json
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from timing import BENCHMARK_DIRECTORY, BenchmarkResult, format_seconds
+from timing import BENCHMARK_DIRECTORY, BenchmarkResult, format_seconds, pin_to_one_core
 
 ROUND_COUNT, MAX_RATIO = 4, 1.1
 CASES: list[tuple[str, str, int, dict[str, Any]]] = [  # the method, data set, seed count and settings
@@ -35,14 +35,14 @@ CASES: list[tuple[str, str, int, dict[str, Any]]] = [  # the method, data set, s
 
 
 def serve_requests() -> None:
-    """Run the config on each line of standard input, and print its CPU seconds."""
+    """Run the config on each line of standard input, and print its wall time: it trains in a child."""
     import nnexp
 
     for line in sys.stdin:
         with tempfile.TemporaryDirectory() as directory:
-            start = time.process_time()
+            start = time.perf_counter()
             nnexp.run(json.loads(line), out=directory, jobs=1)
-            print(time.process_time() - start, flush=True)
+            print(time.perf_counter() - start, flush=True)
 
 
 def _start_worker(checkout: Path) -> subprocess.Popen[str]:
@@ -73,4 +73,5 @@ if __name__ == "__main__":
     if sys.argv[1] == "--worker":
         serve_requests()
     else:
-        compare_checkouts(Path(sys.argv[1]))
+        with pin_to_one_core():
+            compare_checkouts(Path(sys.argv[1]))
