@@ -266,6 +266,22 @@ def test_runs_on_a_frame_give_the_results_of_runs_on_its_file(stored, tmp_path):
         evaluate_runs(stored, "amount", data=frame)
 
 
+def test_a_table_is_loaded_again_with_its_parsing_options(cli):
+    table = make_table(60)[["x", "z", "amount"]].rename(columns={"z": "вес"})
+    table["day"] = [f"{1 + index % 11:02}/{1 + index % 7:02}/2024" for index in range(60)]
+    table.to_csv(cli.directory / "d.csv", index=False, encoding="cp1251")
+    options = {"target": "amount", "keep": ["day"], "day_first": True, "group": False}
+    for name, source, data in (
+        ("file", {"path": str(cli.directory / "d.csv"), "encoding": "cp1251"}, None),
+        ("frame", {"data": table}, table),
+    ):
+        config = {"name": name, "dataset": source | options, "seeds": 1, "methods": ["linear"]}
+        nnexp.run(config, out=cli.directory / "results", jobs=1, quiet=True)
+        assert {"вес", "day"} <= nnexp.export(
+            cli.directory / "results", name, data=data, refit=True
+        ).importances.keys()
+
+
 def test_runs_without_held_out_rows_have_no_evaluation_or_intervals(cli):
     make_table(60).to_csv(cli.directory / "d.csv", index=False)
     run_config(cli, "path: d.csv, target: amount, test_fraction: 0", METHOD)

@@ -36,7 +36,13 @@ def build_cell_info(cell: Cell) -> CellInfo:
         non_default_names=list(cell.non_default_names),
         layers=list(method.network(dataset.info).sizes),
         data=DataInfo(
-            dataset.name, source, dataset.digest, dataset.generated, dataset.regression, dataset.folds
+            dataset.name,
+            source,
+            dataset.digest,
+            dataset.generated,
+            dataset.regression,
+            dataset.folds,
+            dataset.parsing_options,
         ),
         label=cell.label,
         published=cell.published,

@@ -69,6 +69,7 @@ class DataInfo(Record):
     generated: bool
     regression: bool
     folds: int | None
+    parsing_options: Json = field(default_factory=dict)  # to load the table again; no part of its identity
 
 
 @dataclass(frozen=True)

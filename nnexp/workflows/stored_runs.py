@@ -65,12 +65,12 @@ class StoredRuns:
         if name := data.source.get("bundled") or data.source.get("generated"):
             dataset = load_named(name, data.folds, data.source.get("split_seed", 0))
         elif options := self.results.load_data_spec(self.cell):
-            dataset, name = load_file(DataSpec.model_validate(options), Path()), options["path"]
+            name = options["path"]
+            dataset = load_file(DataSpec.model_validate(options | data.parsing_options), Path())
         elif self.frame is not None:
             name, remedy = "data", f"is not the table of {data.name}. Pass the one that nnexp.run was given."
-            dataset = load_frame(
-                self.frame, DataSpec.model_validate(data.source | {"path": name, "name": data.name})
-            )
+            options = data.source | data.parsing_options | {"path": name, "name": data.name}
+            dataset = load_frame(self.frame, DataSpec.model_validate(options))
         else:
             raise InputError(
                 f"{data.name} was passed to nnexp.run in memory and is not stored. Pass it as `data` to "
