@@ -10,18 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nnexp
+from nnexp.config.defaults import resolve_defaults
 from nnexp.data.input_transform import fit_transform, select_transforms
 from nnexp.data.problem import DatasetInfo, Problem, Rows
 from nnexp.errors import InputError
 from nnexp.network import Network, append_bias_row
 from nnexp.trainers import progress
-from nnexp.trainers.kernels.extra_trees import predict_with_trees
+from nnexp.trainers.kernels.extra_trees import SplitRule, predict_with_trees
 from nnexp.trainers.pruning import distillation
 from nnexp.trainers.pruning.compact import Compact, Linear
-from nnexp.trainers.pruning.cross_validation import build_folds, compute_mean_loss
+from nnexp.trainers.pruning.cross_validation import Fold, build_folds, compute_mean_loss
 from nnexp.trainers.pruning.paper_methods import Ngarp
 from nnexp.trainers.pruning.path import Step
 from nnexp.trainers.pruning.teacher import rank_inputs, stack_members
+from nnexp.trainers.pruning.tree_members import predict_with_boosting
 
 
 def make_problem(inputs, targets, regression=True, **fields):
@@ -277,8 +279,54 @@ def test_trees_learn_a_step_function_from_the_training_rows_only():
     inputs = np.random.default_rng(0).uniform(-1, 1, size=(3, 900))
     expected = np.array([(inputs[0] > 0) & (inputs[1] > 0)], float)
     targets = np.where(np.arange(900) < 600, expected, np.nan)
-    outputs = predict_with_trees(inputs, targets, np.arange(600), 50, 2, 0)
+    outputs = predict_with_trees(inputs, targets, np.arange(600), 50, SplitRule(2, 1, 600), 0)
     assert np.abs(outputs - expected)[:, 600:].mean() < 0.06
+
+
+@pytest.mark.parametrize("max_depth", [0, 1, 3])
+def test_a_tree_has_at_most_two_leaves_for_each_level(max_depth):
+    inputs = np.random.default_rng(0).uniform(size=(2, 2000))
+    outputs = predict_with_trees(inputs, inputs, np.arange(2000), 1, SplitRule(2, 2, max_depth), 0)
+    assert len(np.unique(outputs[0])) == 2**max_depth
+
+
+@pytest.mark.parametrize("output", ["linear", "logistic", "softmax"])
+def test_boosting_recovers_a_checkerboard_of_probabilities_from_noisy_labels(output):
+    rng = np.random.default_rng(0)
+    inputs = rng.uniform(-1, 1, size=(3, 4000))
+    expected = np.where(inputs[0] * inputs[1] > 0, 0.9, 0.1)
+    labels = (rng.random(4000) < expected)[:3000]
+    targets = np.array([~labels, labels] if output == "softmax" else [labels], float)
+    outputs = predict_with_boosting(
+        inputs, targets, output, Fold(np.arange(2400), np.arange(2400, 3000)), rng
+    )
+    assert np.abs(outputs[-1] - expected)[3000:].mean() < 0.15  # a constant has 0.4
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings", "expected"),
+    [
+        ((8, 1, 1499), {}, [10]),
+        ((8, 1, 1600), {}, [20, 10]),
+        ((8, 1, 100_000), {}, [32, 16]),
+        ((8, 5, 1600), {}, [20]),
+        ((200, 1, 100_000), {}, [12]),
+        ((8, 1, 1600), {"selection": "bic"}, [10]),
+    ],
+)
+def test_the_initial_layers_follow_the_shape_of_the_table(shape, settings, expected):
+    info = DatasetInfo(*shape, regression=False, generated=False)
+    assert resolve_defaults(Compact, info, settings)["hidden"] == expected
+
+
+def test_a_large_table_gets_a_network_that_ten_units_cannot_match():
+    def compute_target(inputs):
+        return np.sin(3 * inputs[0]) * np.sin(3 * inputs[1])
+
+    problem = make_regression(compute_target, 2, 1600, noise=0.1)
+    defaults = resolve_defaults(Compact, problem.shape, {})
+    rmse = fit_and_score(problem, compute_target, hidden=defaults["hidden"], restarts=1)[2]
+    assert rmse < 0.8 * fit_and_score(problem, compute_target, hidden=[10], restarts=1)[2]
 
 
 def test_jittered_rows_keep_one_hot_columns_and_linear_dependencies():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from conftest import format_csv, make_plant_table
 from runtimes import WARNING_FLAGS, run_c_program
 from test_exporters import CASES, TARGETS, make_category, make_model, make_number
 
@@ -16,6 +17,7 @@ from nnexp.network import Network
 from nnexp.quantization import footprint, quantizer
 from nnexp.quantization.fixed_point import PRECISIONS
 from nnexp.quantization.inputs import draw_typical_rows
+from nnexp.trainers.pruning.flash_budget import FlashBudget
 
 NAN = np.nan
 INPUTS = [
@@ -233,14 +235,43 @@ def test_the_estimates_bound_the_linked_size(tmp_path, monkeypatch, precision):
         assert ram_bytes <= footprint.estimate_ram_bytes(graph), name
 
 
+@pytest.mark.parametrize(("target", "ignored", "budget"), [("kind", "mass", 600), ("mass", "kind", 420)])
+def test_the_exported_header_links_within_the_flash_budget(cli, target, ignored, budget):
+    cli.write("plants.csv", format_csv(make_plant_table()))
+    dataset = f"{{path: plants.csv, target: {target}, ignore: {ignored}}}"
+    cli.write(
+        "c.yaml", f"dataset: {dataset}\nseeds: 1\nmethods: [compact]\nflash_budget: {budget}\nrestarts: 1"
+    )
+    cli("run", "c.yaml", "--jobs", 1)
+    message = cli("export", "--integer", "-o", "plants.h").stderr
+    estimate = int(re.search(r"at most (\d+) bytes of flash", message)[1])
+    assert int(re.search(r"(\d+) multiply-add", message)[1]) > 1
+    assert link_for_cortex_m0(cli.directory, "plants", target == "kind")[0] <= estimate <= budget
+
+
+def make_cancelling_model():
+    """Return a regression whose two hidden units nearly cancel, which amplifies their rounding errors."""
+    inputs = [make_number(f"x{index}", 0.0, 2.0, range=[-9.0, 9.0]) for index in range(72)]
+    hidden_layer = np.pad([[1.0, 0.5], [1.003, 0.49]], ((0, 0), (0, 71)))
+    weights = [*hidden_layer.flat, 20.0, -20.0, 0.0, *[0.01] * 72]
+    return make_model(Network((72, 2, 1), "tanh", "linear", shortcuts=True), weights, inputs, [INPUTS[0]])
+
+
+def test_the_flash_budget_counts_the_bytes_of_widened_weights():
+    model = make_cancelling_model()
+    integer = quantize_model(model)
+    wide_bytes = footprint.estimate_flash_bytes(integer.graph, integer.precision)
+    limits = [
+        FlashBudget(byte_count=count, encoders=model.inputs, is_regression=True).get_weight_limit(
+            model.network, model.weights
+        )
+        for count in (wide_bytes - 1, wide_bytes)
+    ]
+    assert limits[0] < model.weight_count <= limits[1]
+
+
 def test_weights_are_widened_if_narrow_ones_disagree_and_refused_past_the_budget():
-    # The two units nearly cancel, which amplifies their rounding errors.
-    weights = [1.0, 0.5, 0.0, 1.003, 0.49, 0.0, 20.0, -20.0, 0.0]
-    inputs = [make_number(name, 0.0, 2.0, range=[-9.0, 9.0]) for name in "ab"]
-    inputs += [make_number(f"x{index}", 0.0, 2.0, range=[-9.0, 9.0]) for index in range(70)]
-    network = Network((72, 2, 1), "tanh", "linear", shortcuts=True)
-    hidden_layer = np.insert(np.reshape(weights[:6], (2, 3)), [2] * 70, 0.0, axis=1)
-    model = make_model(network, [*hidden_layer.flat, *weights[6:], *[0.01] * 72], inputs, [INPUTS[0]])
+    model = make_cancelling_model()
     integer = quantize_model(model)
     assert integer.weight_bits == 16 and integer.error < 0.005
     budget = footprint.estimate_flash_bytes(integer.graph, integer.precision) - 1

@@ -1,14 +1,19 @@
-"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), a member of the distillation teacher."""
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), for the distillation teacher."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nnexp.network import Array
-from nnexp.trainers.kernels import simd
 from nnexp.trainers.kernels.jit import jit_internal, jit_kernel
 
 MIN_LEAF_ROW_COUNT = 2
+
+
+class SplitRule(NamedTuple):
+    trial_count: int  # random splits that a node compares
+    target_count: int  # the first rows of `targets` score a split; a leaf averages all
+    max_depth: int
 
 
 class _Workspace(NamedTuple):
@@ -17,11 +22,13 @@ class _Workspace(NamedTuple):
     input_order: Array
     values: Array  # (len(rows),)
     sums: Array  # (output_count,), of a node's targets
-    nodes: Array  # (max_depth, 2): a stack of the ancestors' stops in `rows` and `query_rows`
+    nodes: (
+        Array  # (·, 3): a stack of right children, as their stops in `rows` and `query_rows`, and their level
+    )
 
 
 def predict_with_trees(
-    inputs: Array, targets: Array, training_rows: Array, tree_count: int, trial_count: int, seed: int
+    inputs: Array, targets: Array, training_rows: Array, tree_count: int, rule: SplitRule, seed: int
 ) -> Array:
     """Grow trees on `training_rows`, and return their mean prediction for all rows of `inputs`.
 
@@ -32,14 +39,13 @@ def predict_with_trees(
     (input_count, row_count), size = inputs.shape, len(training_rows)
     work = _Workspace(
         training_rows.astype(np.int64), np.arange(row_count), np.arange(input_count), np.empty(size),
-        np.empty(len(targets)), np.empty((size + 1, 2), np.int64),
+        np.empty(len(targets)), np.empty((size + 1, 3), np.int64),
     )  # fmt: skip
     predictions = np.zeros((len(targets), row_count))
-    _add_trees(inputs, targets, work, tree_count, trial_count, seed, predictions)
+    _add_trees(inputs, targets, work, tree_count, rule, seed, predictions)
     return predictions / tree_count
 
 
-@simd.disable_reference_counts
 @jit_internal
 def _partition(rows: Array, start: int, stop: int, values: Array, threshold: float) -> int:
     """Move the `rows[start:stop]` whose `values` are at most `threshold` to the front. Return their stop."""
@@ -51,13 +57,12 @@ def _partition(rows: Array, start: int, stop: int, values: Array, threshold: flo
     return middle
 
 
-@simd.disable_reference_counts
 @jit_internal
 def _find_split(
-    inputs: Array, targets: Array, rows: Array, work: _Workspace, trial_count: int
+    inputs: Array, targets: Array, rows: Array, work: _Workspace, rule: SplitRule
 ) -> tuple[int, float]:
-    """Return the input and threshold of the best of `trial_count` random splits, or input −1 if none."""
-    values, input_order = work.values, work.input_order
+    """Return the input and threshold of the best of `rule.trial_count` random splits, or input −1 if none."""
+    values, input_order, trial_count = work.values, work.input_order, rule.trial_count
     best_score, best_input, best_threshold = -1.0, -1, 0.0
     for position in range(len(input_order)):
         drawn = position + np.int64(np.random.random() * (len(input_order) - position))
@@ -75,7 +80,7 @@ def _find_split(
         right_count = len(rows) - left_count
         if left_count >= MIN_LEAF_ROW_COUNT and right_count >= MIN_LEAF_ROW_COUNT:
             score = 0.0  # the decrease of the squared error, plus a constant
-            for output in range(len(targets)):
+            for output in range(rule.target_count):
                 left_sum = 0.0
                 for index in range(len(rows)):
                     left_sum += targets[output, rows[index]] * (values[index] <= threshold)
@@ -89,21 +94,20 @@ def _find_split(
     return best_input, best_threshold
 
 
-@simd.disable_reference_counts
 @jit_kernel
 def _add_trees(
     inputs: Array,
     targets: Array,
     work: _Workspace,
     tree_count: int,
-    trial_count: int,
+    rule: SplitRule,
     seed: int,
     predictions: Array,
 ) -> None:
     np.random.seed(seed)  # Numba's generator, which is separate from NumPy's and local to the thread
     rows, query_rows, nodes = work.rows, work.query_rows, work.nodes
     for _ in range(tree_count):
-        start = query_start = depth = np.int64(0)  # a literal would compile `_partition` twice
+        start = query_start = depth = level = np.int64(0)  # a literal would compile `_partition` twice
         stop, query_stop = len(rows), len(query_rows)
         while depth >= 0:
             is_pure = True
@@ -113,11 +117,11 @@ def _add_trees(
                     work.sums[output] += targets[output, rows[index]]
                     is_pure &= targets[output, rows[index]] == targets[output, rows[start]]
             split_input, threshold = -1, 0.0
-            if stop - start >= 2 * MIN_LEAF_ROW_COUNT and not is_pure:
-                split_input, threshold = _find_split(inputs, targets, rows[start:stop], work, trial_count)
+            if stop - start >= 2 * MIN_LEAF_ROW_COUNT and not is_pure and level < rule.max_depth:
+                split_input, threshold = _find_split(inputs, targets, rows[start:stop], work, rule)
             if split_input >= 0:  # descend to the left, and keep the stops of the right child
-                depth += 1
-                nodes[depth, 0], nodes[depth, 1] = stop, query_stop
+                depth, level = depth + 1, level + 1
+                nodes[depth, 0], nodes[depth, 1], nodes[depth, 2] = stop, query_stop, level
                 stop = _partition(rows, start, stop, inputs[split_input], threshold)
                 query_stop = _partition(query_rows, query_start, query_stop, inputs[split_input], threshold)
                 continue
@@ -125,4 +129,4 @@ def _add_trees(
                 for index in range(query_start, query_stop):
                     predictions[output, query_rows[index]] += work.sums[output] / (stop - start)
             start, stop, query_start, query_stop = stop, nodes[depth, 0], query_stop, nodes[depth, 1]
-            depth -= 1
+            level, depth = nodes[depth, 2], depth - 1

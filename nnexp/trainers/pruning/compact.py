@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import inf
+from math import inf, sqrt
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -23,6 +23,9 @@ MAX_PRUNE_FRACTION, MAX_MEAN_SALIENCY = 0.15, 0.3  # of one step; the saliency i
 MAX_EVIDENCE_GAP, EVIDENCE_MARGIN = 20.0, 1.0  # nats
 MIN_FISHER_ROW_COUNT, FISHER_ROWS_PER_WEIGHT = 4000, 10
 TRUTH_TABLE_PENALTY = 0.001  # λ: the targets have no noise
+
+LARGE_ROW_COUNT = 1500  # training rows, from which distillation starts from a larger network
+MIN_WIDTH, MAX_WIDTH, MAX_FIRST_LAYER_WEIGHT_COUNT, MAX_DEEP_INPUT_COUNT = 10, 32, 2400, 32
 MIN_ASINH_FLASH_BUDGET = 2048  # the transform takes as many bytes as 100 weights
 
 
@@ -36,12 +39,14 @@ class Compact(Pruning):
     """
 
     name = "compact"
-    version = "4"
+    version = "5"
     initial_penalty = 1.0
     hyperparameter_tolerance = 0.1
 
     hidden: list[Annotated[int, Field(ge=1)]] = Field(
-        [10], max_length=limits.MAX_LAYER_COUNT, description="units in each hidden layer, before pruning"
+        [10],
+        max_length=limits.MAX_LAYER_COUNT,
+        description="units in each hidden layer, before pruning; more on a large table",
     )
     regularization: (
         Literal["cross_validation", "mackay", "mackay_frozen", "eq5", "none"] | Annotated[float, Field(ge=0)]
@@ -58,9 +63,10 @@ class Compact(Pruning):
 
     @classmethod
     def get_data_defaults(cls, shape: DatasetInfo) -> dict[str, Any]:
-        # On a truth table such as parity, cross-validation and the evidence both select the empty network.
-        generated_defaults = {"selection": "granger", "shortcuts": False, "input_transform": "none"}
-        return super().get_data_defaults(shape) | (generated_defaults if shape.generated else {})
+        defaults = super().get_data_defaults(shape)
+        if shape.generated:  # on parity, cross-validation and the evidence both select the empty network
+            return defaults | {"selection": "granger", "shortcuts": False, "input_transform": "none"}
+        return defaults
 
     @classmethod
     def get_derived_defaults(cls, settings: dict[str, Any], shape: DatasetInfo) -> dict[str, Any]:
@@ -71,6 +77,8 @@ class Compact(Pruning):
             return defaults | {"regularization": TRUTH_TABLE_PENALTY if shape.generated else "mackay_frozen"}
         if settings["regularization"] != "cross_validation":
             return defaults | {"selection": "evidence"}
+        if shape.row_count >= LARGE_ROW_COUNT:
+            defaults |= {"hidden": select_hidden_layers(shape), "restarts": 1}
         return defaults | {"max_weights": limits.MAX_WEIGHT_COUNT}
 
     def validate_settings(self, shape: DatasetInfo) -> Iterator[tuple[str, str]]:
@@ -115,7 +123,8 @@ class Compact(Pruning):
 
         network, budget = self.network(problem.shape), self.build_budget(problem)
         removal = self.build_removal_rule(np.random.default_rng([seed, 1]))
-        spec = DistillationSpec(network, budget, removal, self.restarts, self.prune)
+        is_large = len(problem.train) >= LARGE_ROW_COUNT
+        spec = DistillationSpec(network, budget, removal, self.restarts, self.prune, is_large)
         return fit_by_distillation(problem, spec, seed)
 
     def minimize_cost(self, candidate: Candidate, is_initial: bool) -> None:
@@ -135,6 +144,18 @@ class Compact(Pruning):
 
     def get_selection_margin(self) -> float:
         return EVIDENCE_MARGIN if self.selection == "evidence" else 0.0
+
+
+def select_hidden_layers(shape: DatasetInfo) -> list[int]:
+    """Return the layers from which pruning starts on a large table: as wide as its rows support.
+
+    A second layer helps one output to follow sharp features of a few inputs. With many inputs or classes it
+    costs weights and gains nothing.
+    """
+    max_width = min(MAX_WIDTH, MAX_FIRST_LAYER_WEIGHT_COUNT // max(shape.input_count, 1))
+    width = max(min(round(sqrt(shape.row_count) / 2), max_width), MIN_WIDTH)
+    is_deep = shape.output_count == 1 and shape.input_count <= MAX_DEEP_INPUT_COUNT
+    return [width, width // 2] if is_deep else [width]
 
 
 class Linear(Method):

@@ -21,6 +21,7 @@ MIN_WORSE_LOSS_RATIO = 1.003
 TOLERANCE, TOLERANCE_ROW_COUNT = 0.02, 500  # nats; past that row count it grows in proportion
 MAX_DENSE_COUNT_RANGE = (300, 1000)  # weights of a dense Fisher matrix: a tenth of the rows, in this range
 MIN_FISHER_ROW_COUNT, FISHER_ROWS_PER_WEIGHT, MAX_FISHER_STRIDE = 500, 5, 20
+RELATIVE_DAMPING = 0.03  # without it, steps overshoot where the sampled rows show no curvature
 COLLAPSED_SQUARED_NORM = 1e-2
 INCOMING_SCALE, OUTGOING_SCALE = 0.5, 0.2  # of the redrawn weights of a collapsed unit
 
@@ -89,7 +90,7 @@ def fit_candidate(candidate: Candidate, tolerance: float, round_count: int = 1) 
     """Fit by L-BFGS, with the Fisher matrix from a sample of the rows."""
     sample_count = max(MIN_FISHER_ROW_COUNT, FISHER_ROWS_PER_WEIGHT * len(candidate.active_indices))
     stride = min(max(candidate.row_count // sample_count, 1), MAX_FISHER_STRIDE)
-    candidate.fit_lbfgs(round_count, tolerance, stride)
+    candidate.fit_lbfgs(round_count, tolerance, stride, RELATIVE_DAMPING)
 
 
 def compute_mean_loss(outputs: Array, targets: Array, is_squared_error: bool) -> float:

@@ -50,6 +50,7 @@ MAX_CRITERION_GAP = 3.0  # nats, at REFERENCE_ROW_COUNT
 REGROWTH_ROUNDS = ((0.5, 0), (1.0, 0))
 BUDGET_REGROWTH_ROUNDS = 2 * ((0.25, 1), (2.0, 2), (0.5, 2), (1.0, 0), (1.0, 3))
 MIN_REGROWTH_COUNT = 6
+LARGE_ROUND_COUNTS = (10, 4)  # of L-BFGS on a large table, before a path from a new and a regrown network
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class DistillationSpec:
     removal: RemovalRule
     restart_count: int
     prune: bool
+    is_large: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
     rng, network, budget = np.random.default_rng(seed), spec.network, spec.budget
     stages = progress.track_steps(range(2))
     next(stages)
-    teacher, candidate, nats_per_weight = _prepare_student(problem, network, rng)
+    teacher, candidate, nats_per_weight = _prepare_student(problem, spec, rng)
     next(stages)
     tolerance = get_tolerance(len(problem.train))
     nats_per_shortcut = compute_nats_per_shortcut(nats_per_weight, teacher.gain_over_linear)
@@ -90,6 +92,7 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
         max_mean_saliency=max(nats_per_shortcut if network.shortcuts else nats_per_weight, tolerance),
         max_criterion_gap=MAX_CRITERION_GAP * max(1.0, len(problem.train) / REFERENCE_ROW_COUNT),
     )
+    round_count, regrowth_round_count = LARGE_ROUND_COUNTS if spec.is_large else (1 if spec.prune else 3, 1)
     steps: list[Step] = []
     origins = list(islice(_generate_origins(teacher, spec, rng), spec.restart_count))
     if spec.prune and network.shortcuts:
@@ -106,7 +109,7 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
         candidate.reset(weights, weights != 0)
         if fraction := origin.regrowth_fraction:
             candidate.restore_weights(max(MIN_REGROWTH_COUNT, int(fraction * np.count_nonzero(weights))))
-        fit_candidate(candidate, tolerance, 1 if spec.prune else 3)
+        fit_candidate(candidate, tolerance, regrowth_round_count if origin.weights is None else round_count)
         if spec.prune:
             is_complete = origin.is_complete or not steps
             steps += compute_pruning_path(candidate, replace(path_spec, is_complete=is_complete), budget)
@@ -120,10 +123,10 @@ def fit_by_distillation(problem: Problem, spec: DistillationSpec, seed: int) -> 
 
 
 def _prepare_student(
-    problem: Problem, network: Network, rng: np.random.Generator
+    problem: Problem, spec: DistillationSpec, rng: np.random.Generator
 ) -> tuple[Teacher, Candidate, float]:
     """Return the teacher, a candidate on the student's rows, and the nats that a weight must gain."""
-    rows, groups, times = problem.train, problem.groups, problem.times
+    network, rows, groups, times = spec.network, problem.train, problem.groups, problem.times
     row_count = len(rows)
     is_sampled = row_count > MAX_TEACHER_ROW_COUNT
     if is_sampled:
@@ -137,7 +140,9 @@ def _prepare_student(
         queries = np.hstack(
             [queries, jitter_inputs(queries, get_input_columns(problem), synthetic_count, rng)]
         )
-    teacher = fit_teacher(network, rows, folds, queries, times is not None and not is_sampled, rng)
+    teacher = fit_teacher(
+        network, rows, folds, queries, times is not None and not is_sampled, spec.is_large, rng
+    )
 
     student_rows = problem.train if is_sampled else Rows(queries, teacher.outputs)
     candidate = create_candidate(network, student_rows, teacher.dense_weights[0])

@@ -1,20 +1,19 @@
-"""The ensemble that `compact` distils: linear models, networks, pruned networks and extra trees.
+"""The ensemble that `compact` distils: linear models, networks and trees.
 
 Each member is fitted on every fold, and the members are weighted by their held-out predictions (stacking).
+On a large table, boosted trees replace the pruned networks, which add little there.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from math import ceil
 
 import numpy as np
 
 from nnexp.data.problem import Rows
 from nnexp.network import Array, Network
 from nnexp.trainers import progress
-from nnexp.trainers.kernels.extra_trees import predict_with_trees
 from nnexp.trainers.pruning.candidate import MAX_PRECISION
 from nnexp.trainers.pruning.cross_validation import (
     Fold,
@@ -27,12 +26,13 @@ from nnexp.trainers.pruning.cross_validation import (
     select_rows,
 )
 from nnexp.trainers.pruning.path import Budget, PathSpec, compute_pruning_path, select_step
+from nnexp.trainers.pruning.tree_members import predict_with_boosting, predict_with_forest
 
 LINEAR_PENALTIES = tuple(1000 / 3**index for index in range(11))
 NETWORK_PENALTIES = tuple(10 / 3**index for index in range(8))
 NATS_PER_WEIGHT = 1.5  # the size penalty that selects each fold's pruned network
 TREE_COUNT = 100  # over all folds
-MAX_TRIAL_COUNT = 24  # random splits that a node compares
+MAX_SCREENING_ROWS_PER_INPUT = 50  # a large table with more rows than this is not screened
 SCREENED_INPUT_COUNTS, MAX_SCREENED_INPUT_COUNT = (12, 48), 200
 STACKING_PRIOR = 3.0  # nats: the strength of a Dirichlet prior towards equal member weights
 
@@ -51,7 +51,13 @@ class Teacher:
 
 
 def fit_teacher(
-    network: Network, rows: Rows, folds: Sequence[Fold], queries: Array, refit: bool, rng: np.random.Generator
+    network: Network,
+    rows: Rows,
+    folds: Sequence[Fold],
+    queries: Array,
+    refit: bool,
+    is_large: bool,
+    rng: np.random.Generator,
 ) -> Teacher:
     """Fit the ensemble, and predict `queries` (input_count + 1, query_count), which start with `rows.inputs`.
 
@@ -63,36 +69,53 @@ def fit_teacher(
     # Ranking on each fold's own training rows keeps the held-out losses unbiased.
     ranks = [rank_inputs(select_rows(rows, fold.training_rows)) for fold in folds]
 
-    stages = progress.track_steps(range(4))
+    stages = progress.track_steps(range(3))
     next(stages)
     linear_masks = [np.ones(linear_network.size, bool)] * len(folds)
     linear = search_penalty(linear_network, linear_masks, rows, folds, LINEAR_PENALTIES, rng)
     next(stages)
-    dense = _search_input_count(network, ranks, rows, folds, rng)
+    is_screened = not is_large or len(rows) < MAX_SCREENING_ROWS_PER_INPUT * input_count
+    dense = _search_input_count(network, ranks, rows, folds, is_screened, rng)
     precision = _get_precision(dense.mean_loss, rows, is_squared_error)
     next(stages)
-    pruned = _prune_networks(network, rows, folds, dense, precision)
-    next(stages)
+    members = [(linear_network, linear), (network, dense)]
+    if not is_large:
+        members.append((network, _prune_networks(network, rows, folds, dense, precision)))
 
     # Shapes (member_count, output_count, ·)
     validation_outputs, query_outputs = [], []
-    for member_network, member in ((linear_network, linear), (network, dense), (network, pruned)):
+    for member_network, member in members:
         outputs = member_network.predict(np.array(member.weights), queries)
         validation_outputs.append(_select_validation_outputs(outputs, folds))
         if refit:
             outputs = member_network.predict(_refit_networks(member_network, rows, member), queries)
         query_outputs.append(outputs.mean(axis=0))
-    predict = partial(_predict_with_trees, queries, rows.targets, is_squared_error, rng)
+
+    def select_arguments(input_ranks: Array) -> tuple[Array, Array, str]:
+        inputs = np.ascontiguousarray(queries[:-1][input_ranks < MAX_SCREENED_INPUT_COUNT])
+        return inputs, rows.targets, network.output
+
+    tree_count = TREE_COUNT // len(folds)
     outputs = np.array(
         [
-            predict(fold_ranks, fold.training_rows, TREE_COUNT // len(folds))
-            for fold, fold_ranks in progress.track_steps(list(zip(folds, ranks, strict=True)))
+            predict_with_forest(*select_arguments(fold_ranks), fold.training_rows, tree_count, rng)
+            for fold, fold_ranks in zip(folds, ranks, strict=True)
         ]
     )
     validation_outputs.append(_select_validation_outputs(outputs, folds))
     if refit:
-        outputs = predict(rank_inputs(rows), np.arange(len(rows)), TREE_COUNT)[None]
+        arguments = select_arguments(rank_inputs(rows))
+        outputs = predict_with_forest(*arguments, np.arange(len(rows)), TREE_COUNT, rng)[None]
     query_outputs.append(outputs.mean(axis=0))
+    if is_large and not refit:  # without held-out rows, a refit would not know when to stop
+        outputs = np.array(
+            [
+                predict_with_boosting(*select_arguments(fold_ranks), fold, rng)
+                for fold, fold_ranks in progress.track_steps(list(zip(folds, ranks, strict=True)))
+            ]
+        )
+        validation_outputs.append(_select_validation_outputs(outputs, folds))
+        query_outputs.append(outputs.mean(axis=0))
     next(stages, None)
 
     validation_targets = np.hstack([rows.targets[:, fold.validation_rows] for fold in folds])
@@ -108,8 +131,8 @@ def fit_teacher(
         masks=dense.masks,
         linear_weights=np.mean(linear.weights, axis=0),
         dense_weights=dense.weights,
-        pruned_weights=pruned.weights,
-        pass_count=linear.pass_count + dense.pass_count + pruned.pass_count,
+        pruned_weights=[] if is_large else members[-1][1].weights,
+        pass_count=sum(member.pass_count for _, member in members),
     )
 
 
@@ -131,7 +154,12 @@ def rank_inputs(rows: Rows) -> Array:
 
 
 def _search_input_count(
-    network: Network, ranks: Sequence[Array], rows: Rows, folds: Sequence[Fold], rng: np.random.Generator
+    network: Network,
+    ranks: Sequence[Array],
+    rows: Rows,
+    folds: Sequence[Fold],
+    is_screened: bool,
+    rng: np.random.Generator,
 ) -> FoldNetworks:
     """Return the better of the networks on all inputs and those on the best-ranked few.
 
@@ -143,7 +171,9 @@ def _search_input_count(
     source_ranks = [np.append(fold_ranks, 0)[np.minimum(sources, input_count)] for fold_ranks in ranks]
     mask_sets = [[(rank < MAX_SCREENED_INPUT_COUNT) | is_output_weight for rank in source_ranks]]
     mask_sets += [
-        [rank < count for rank in source_ranks] for count in SCREENED_INPUT_COUNTS if 2 * count <= input_count
+        [rank < count for rank in source_ranks]
+        for count in SCREENED_INPUT_COUNTS
+        if is_screened and 2 * count <= input_count
     ]
     results = [
         search_penalty(network, masks, rows, folds, NETWORK_PENALTIES, rng)
@@ -225,20 +255,3 @@ def _refit_networks(network: Network, rows: Rows, member: FoldNetworks) -> Array
         fit_candidate(candidate, 0.1 * get_tolerance(len(rows)))
         refitted_weights.append(candidate.weights)
     return np.array(refitted_weights)
-
-
-def _predict_with_trees(
-    queries: Array,
-    targets: Array,
-    is_squared_error: bool,
-    rng: np.random.Generator,
-    ranks: Array,
-    training_rows: Array,
-    tree_count: int,
-) -> Array:
-    inputs = queries[:-1][ranks < MAX_SCREENED_INPUT_COUNT]
-    trial_count = ceil(len(inputs) * (0.6 if is_squared_error else 0.35))
-    return predict_with_trees(
-        np.ascontiguousarray(inputs), np.array(targets, order="C"), training_rows, tree_count,
-        min(trial_count, MAX_TRIAL_COUNT), int(rng.integers(2**31)),
-    )  # fmt: skip
