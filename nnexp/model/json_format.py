@@ -42,7 +42,7 @@ def encode_json(model: Model) -> bytes:
         "shortcuts": network.get_shortcut_weights(model.weights).tolist() if network.shortcuts else None,
         "threshold": model.threshold,
         "lower_bounds": None if bounds is None else [None if np.isinf(b) else b for b in bounds.tolist()],
-        "calibrations": model.calibrations and [vars(each) for each in model.calibrations],
+        "calibrations": [vars(each) for each in model.calibrations or ()] or None,
     }
     text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
     # Each list of numbers goes on one line.
