@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -33,7 +34,11 @@ class NumericScaler:
 
     @property
     def units(self) -> list[str]:
-        return [self.name] * self.has_value_unit + [f"{self.name} missing"] * self.has_missing_unit
+        return self.filter_by_units(self.name, f"{self.name} missing")
+
+    def filter_by_units[T](self, for_value: T, for_missing: T) -> list[T]:
+        """Return those of the two arguments whose unit this encoder has."""
+        return list(compress((for_value, for_missing), (self.has_value_unit, self.has_missing_unit)))
 
     def encode(self, values: Array) -> Array:
         """Return the units (unit_count, row_count) for `values` (row_count,), which are NaN where missing."""
@@ -53,7 +58,7 @@ class NumericScaler:
             record["asinh"] = {"center": self.transform.center, "width": self.transform.width}
         record |= {"offset": self.offset, "scale": self.scale}
         if self.has_missing_unit or not self.has_value_unit:
-            record["units"] = ["value"] * self.has_value_unit + ["missing"] * self.has_missing_unit
+            record["units"] = self.filter_by_units("value", "missing")
         if self.training_range:
             record["range"] = list(self.training_range)
         return record
@@ -195,8 +200,8 @@ class InputEncoder:
                 levels += encoder.level_indices
                 destinations = [level_units] * len(encoder.level_indices)
             else:
-                destinations = [asinh_units if encoder.transform else linear_units] * encoder.has_value_unit
-                destinations += [missing_units] * encoder.has_missing_unit
+                value_units = asinh_units if encoder.transform else linear_units
+                destinations = encoder.filter_by_units(value_units, missing_units)
             for destination in destinations:
                 destination.append((unit, column))
                 unit += 1

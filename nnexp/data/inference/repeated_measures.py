@@ -9,7 +9,7 @@ from nnexp.data.inference import association, roles
 from nnexp.data.inference.association import Variable, compute_intraclass_correlation, count_distinct
 from nnexp.network import Array
 
-MIN_GROUP_COUNT = 6  # unless the name is that of an identifier
+MIN_COUNT, MIN_NAMED_COUNT = 6, 4  # of groups, without and with the name of an identifier
 MANY_GROUPS = 20  # fewer values are more often the levels of a factor, so they need more evidence
 MAX_GROUP_FRACTION = 0.3  # of the rows
 MIN_MEAN_GROUP_SIZE = 1.5
@@ -34,8 +34,9 @@ def select_identifier(identifiers: Sequence[Variable], target: Variable) -> Vari
 
 
 def _score_subject_column(label: Variable, target: Variable, variables: Sequence[Variable]) -> float:
-    """Return the number of signs that `label` is a subject, plus the target's correlation; 0 if too few."""
-    if has_fractions(label.values) or label.codes.max() < 3:
+    """Return a score that grows with the signs that `label` is a subject, or 0 if they are too few."""
+    is_named = roles.has_identifier_name(label.name)
+    if has_fractions(label.values) or label.codes.max() + 1 < (MIN_NAMED_COUNT if is_named else MIN_COUNT):
         return 0.0
     if (correlation := compute_intraclass_correlation(label.codes, target)) < MIN_CORRELATION:
         return 0.0
@@ -43,10 +44,13 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     is_year = not label.is_categorical and distinct[0] in roles.YEARS and distinct[-1] in roles.YEARS
     if is_year or sizes.mean() < MIN_MEAN_GROUP_SIZE or sizes.max() > MAX_GROUP_FRACTION * len(values):
         return 0.0
+    is_contiguous = int(np.count_nonzero(np.diff(values))) < len(sizes) + 0.1 * (len(values) - len(sizes))
+    is_plain_amount = not (label.is_categorical or is_named or is_contiguous)
+    if is_plain_amount and association.compute_roughness(label.codes, target) < MIN_ROUGHNESS / 2:
+        return 0.0  # spares the many amounts of a wide table the comparisons below
     others = [variable for variable in variables if not _is_alias(label, variable)]
     correlations = [compute_intraclass_correlation(label.codes, other) for other in others]
     clustered = [other for other, r in zip(others, correlations, strict=True) if r >= MODERATE_CORRELATION]
-    is_contiguous = int(np.count_nonzero(np.diff(values))) < len(sizes) + 0.1 * (len(values) - len(sizes))
     # An amount has a smooth effect. Serial numbers may have one too, where the subjects were sorted.
     is_serial = distinct[0] <= 1 and np.ptp(distinct) < len(distinct) and is_contiguous and any(correlations)
     roughness = np.median([association.compute_roughness(label.codes, v) for v in (target, *clustered)])
@@ -57,12 +61,9 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     has_attribute = has_many_groups and max(correlations, default=0) > 0.999
     signs = [is_contiguous, is_panel, bool(clustered), has_attribute, is_strong, has_many_groups]
     # Where a panel's subjects outnumber its occasions, they are no factor of a designed experiment.
-    has_evidence = (
-        sum(signs) >= 3 or (is_strong and has_many_groups) or (is_panel and len(sizes) > 2 * sizes.max())
-    )
-    if roles.has_identifier_name(label.name) or (is_label and has_evidence and len(sizes) >= MIN_GROUP_COUNT):
-        return sum(signs) + is_contiguous + correlation
-    return 0.0
+    is_wide_panel = is_panel and len(sizes) > 2 * sizes.max()
+    has_evidence = sum(signs) >= 3 or (is_strong and has_many_groups) or is_wide_panel
+    return sum(signs) + is_contiguous + correlation if is_named or (is_label and has_evidence) else 0.0
 
 
 def _is_alias(label: Variable, other: Variable) -> bool:

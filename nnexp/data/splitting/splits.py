@@ -67,7 +67,7 @@ def compute_strata(targets: list[Column], groups: Array | None = None) -> Array:
         strata = np.full(group_count, len(class_ranks))
         np.minimum.at(strata, indices, class_ranks[values])
         # Each stratum keeps a group for training, so too many strata would leave none to hold out.
-        return strata[indices] * (group_count >= 4 * len(class_ranks))
+        return strata[indices] if group_count >= 4 * len(class_ranks) else np.zeros_like(indices)
     means = values if groups is None else np.bincount(indices, values) / np.bincount(indices)
     return _assign_quantile_bins(means, min(10, 1 + group_count // 20))[indices]
 
