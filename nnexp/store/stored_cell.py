@@ -75,11 +75,6 @@ class StoredCell:
         batch, index = self.locate_run(run_index)
         return batch, batch.header.network, batch.load_arrays("weights")["weights"][index]
 
-    def load_path(self, run_index: int) -> Array | None:
-        """Return a record for each pruning step of a run, or None if its method does not prune."""
-        steps = self.locate_run(run_index)[0].load_arrays("paths").get("paths")
-        return None if steps is None else steps[steps["seed"] == self.runs["seed"][run_index]]
-
     def load_curves(self, name: str) -> Curves | None:
         """Return the curve `name` of every run that has it, at the epochs that all of them recorded."""
         parts = []
