@@ -21,6 +21,7 @@ from nnexp.data.dataset import Dataset
 from nnexp.errors import InputError
 from nnexp.model.predictor import Predictor, load_model
 from nnexp.status import DIVERGED
+from nnexp.store.overwrite_guard import reject_input_overwrite
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
 from nnexp.workflows.evaluate import evaluate_model, evaluate_runs
@@ -48,6 +49,7 @@ def export(
     **where: Any,
 ) -> Predictor:
     """Return the model that `nnexp export` writes, like the result of `load_model`. Write it to `output`."""
+    reject_input_overwrite(None if output is None else Path(output), results_directory=Path(folder))
     runs = _load_runs(folder, experiment, data, plugins, where)
     predictor = Predictor(build_export_model(runs, refit, seed, fold, threshold, _warn))
     if output is not None:

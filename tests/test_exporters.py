@@ -240,6 +240,14 @@ def test_headers_agree_with_python_up_to_the_largest_float_and_reject_infinity(t
         np.testing.assert_allclose(actual[name][2:], expected, atol=1e-4, err_msg=name)
 
 
+def test_a_sine_header_is_finite_where_its_net_input_overflows(tmp_path):
+    model = make_model(
+        Network((1, 1, 1), "sine", "logistic"), np.ones(4), [make_number("a", 1, 0.01)], TARGETS["two"]
+    )
+    write_model(model, tmp_path / "wave.h")
+    assert np.isfinite(predict_with_c(tmp_path, {"wave": np.array([[3e38, -3e38]])})["wave"]).all()
+
+
 def test_every_format_applies_the_threshold_and_the_lower_bound(tmp_path):
     x, column = np.linspace(-3, 3, 24), make_number("x")
     targets = [make_number("y", range=[0, 9]), make_number("z", range=[-0.1, 9])]

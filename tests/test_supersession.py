@@ -276,7 +276,7 @@ def test_a_shard_reads_only_its_own_cells_until_it_completes_the_plan(project):
         with mock.patch("nnexp.execution.runner.read_cell", wraps=read_cell) as reader:
             project.invoke(f"run c.yaml --jobs 1 --shard {index}/3")
         read_counts.append(reader.call_count)
-    assert read_counts == [2, 2, 6]
+    assert read_counts == [2, 2, 2 + 6]
     assert len(pd.read_csv(*project.list_files("table.csv"))) == 6
 
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from nnexp.cli.selection_options import selection_options
-from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, reject_input_overwrite, write_output
+from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, write_output
 from nnexp.errors import InputError, RunsFailed, format_suggestion
+from nnexp.store.overwrite_guard import reject_input_overwrite
 from nnexp.store.selection import Selection
 
 if TYPE_CHECKING:

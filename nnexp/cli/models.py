@@ -7,8 +7,9 @@ import click
 
 from nnexp.cli.init import decimal_option, encoding_option, header_option, sheet_option
 from nnexp.cli.run_options import add_run_options, load_stored_runs
-from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, reject_input_overwrite, write_output
+from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, write_output
 from nnexp.errors import InputError, format_count, format_list
+from nnexp.store.overwrite_guard import reject_input_overwrite
 
 if TYPE_CHECKING:
     from nnexp.model.model import Model

@@ -53,6 +53,8 @@ class ExperimentRunner:
         self._batches: dict[tuple[Path, str], list[Batch]] = {}
         self._damaged_paths: list[Path] = []
         self._recorders: dict[Path, InvocationRecorder] = {}
+        # No table or figure reads the test curves of their tuning runs.
+        self._evaluated_trials = {c for each in experiments if each.evaluation_seed_count for c in each.cells}
         self._token = os.urandom(8).hex()
         ranges: dict[tuple[Path, str, int], SeedRange] = {}
         for experiment in sorted(self.experiments, key=lambda experiment: experiment.seed_count):
@@ -200,6 +202,10 @@ class ExperimentRunner:
             fold=task[0].fold,
             cells=[(self._infos[seed_range.cell], seed_range.seeds) for seed_range in task],
             progress_index=progress_index,
+            has_test_curves=any(
+                each.cell not in self._evaluated_trials or each.seeds.start >= FIRST_EVALUATION_SEED
+                for each in task
+            ),
         )
 
     def _store_outcome(

@@ -21,7 +21,7 @@ _ACTIVATION_EXPRESSIONS = {
     "gelu": f"net * {{prefix}}_logistic(x * ({Gelu.LINEAR:.9g}f + {Gelu.CUBIC:.9g}f * x * x))",
     "silu": "net * {prefix}_logistic(x)",
     "softsign": "one * copysignf(1.0f - 1.0f / (1.0f + fabsf(x)), x)",
-    "sine": "one * sinf(x)",
+    "sine": "one * sinf(isinf(x) ? 0.0f : x)",
 }
 
 
