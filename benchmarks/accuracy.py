@@ -1,6 +1,7 @@
 """Accuracy on real tables, which are not stored here.
 
 python benchmarks/accuracy.py compact            beside scikit-learn, on tables held out from tuning
+python benchmarks/accuracy.py trees              on large tables, beside boosting and emlearn on a Cortex-M0
 python benchmarks/accuracy.py rprop DIRECTORY    beside Prechelt's figures, on PROBEN1's .dt files
 """
 
@@ -8,6 +9,7 @@ import argparse
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -45,26 +47,38 @@ def run_table(table: Table, is_regression: bool, methods: list[str] | None, cach
     return results
 
 
-def benchmark_compact(arguments: argparse.Namespace) -> None:
-    from accuracy_report import format_report
-
+def run_tables(arguments: argparse.Namespace, run: Callable[[Table, bool], Any], prefix: str) -> list[dict]:
+    """Return for each task the result of `run` by table. `prefix` selects the lists of tables."""
     arguments.cache.mkdir(parents=True, exist_ok=True)
     source = development_tables if arguments.development else heldout_tables
-    run = partial(run_table, methods=arguments.methods, cache=arguments.cache)
     with ProcessPoolExecutor(arguments.jobs) as pool:
         futures_by_task = [
             {
-                table.name: pool.submit(run, table, is_regression)
-                for table in tables
+                table.name: pool.submit(run, table, task == "REGRESSION")
+                for table in getattr(source, prefix + task)
                 if not arguments.tables or table.name in arguments.tables
             }
-            for is_regression, tables in ((False, source.CLASSIFICATION), (True, source.REGRESSION))
+            for task in ("CLASSIFICATION", "REGRESSION")
         ]
     results = [{name: future.result() for name, future in futures.items()} for futures in futures_by_task]
     if not any(results):
         sys.exit(f"--tables {' '.join(arguments.tables)}: {source.__name__}.py lists no such table.")
+    return results
+
+
+def benchmark_compact(arguments: argparse.Namespace) -> None:
+    from accuracy_report import format_report
+
+    results = run_tables(arguments, partial(run_table, methods=arguments.methods, cache=arguments.cache), "")
     if arguments.methods is None:
         print(format_report(*results))
+
+
+def benchmark_trees(arguments: argparse.Namespace) -> None:
+    import accuracy_trees
+
+    run = partial(accuracy_trees.run_table, cache=arguments.cache)
+    print(accuracy_trees.format_report(*run_tables(arguments, run, "LARGE_")))
 
 
 def benchmark_rprop(arguments: argparse.Namespace) -> None:
@@ -82,13 +96,15 @@ def benchmark_rprop(arguments: argparse.Namespace) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    compact = commands.add_parser("compact")
-    compact.add_argument("--development", action="store_true", help="use the development tables")
-    compact.add_argument("--tables", nargs="+", help="only these tables")
+    tables = argparse.ArgumentParser(add_help=False)
+    tables.add_argument("--development", action="store_true", help="use the development tables")
+    tables.add_argument("--tables", nargs="+", help="only these tables")
+    tables.add_argument("--cache", type=Path, default=Path(".accuracy_cache"), help="each fit's result")
+    tables.add_argument("--jobs", type=int, help="processes; by default one for each CPU")
+    compact = commands.add_parser("compact", parents=[tables])
     compact.add_argument("--methods", nargs="+", help="only fill the cache for these, such as mlp boosting")
-    compact.add_argument("--cache", type=Path, default=Path(".accuracy_cache"), help="each fold's result")
-    compact.add_argument("--jobs", type=int, help="processes; by default one for each CPU")
     compact.set_defaults(benchmark=benchmark_compact)
+    commands.add_parser("trees", parents=[tables]).set_defaults(benchmark=benchmark_trees)
     rprop = commands.add_parser("rprop")
     rprop.add_argument("directory", type=Path)
     rprop.set_defaults(benchmark=benchmark_rprop)
