@@ -37,7 +37,7 @@ from nnexp.trainers.pruning.saliency import RemovalRule
 from nnexp.trainers.pruning.teacher import Teacher, find_binary_inputs, fit_teacher
 
 # The constants were chosen on the development tables that docs/pruning.md lists.
-MAX_TEACHER_ROW_COUNT = 20_000  # on more rows, the teacher is fitted on a sample and labels nothing
+MAX_TEACHER_ROW_COUNT = 50_000  # on more rows, the teacher is fitted on a sample and labels nothing
 MIN_STUDENT_ROW_COUNT = 1200  # fewer rows are supplemented with synthetic ones
 JITTER_SCALE, SWAP_PROBABILITY = 0.1, 0.05
 PENALTY_RATIO = 0.01  # of the student's λ to the teacher's, since the teacher's outputs have little noise
