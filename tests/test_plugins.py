@@ -1,6 +1,7 @@
 """Loading a plugin: its settings, search space, version and names."""
 
 import pickle
+import re
 import shutil
 
 import numpy as np
@@ -8,10 +9,12 @@ import pytest
 from conftest import ROOT, read_cells
 
 import nnexp
+from nnexp.execution import pools
 from nnexp.plugins.registry import build_method, load_registry, load_worker_registry
 from nnexp.plugins.sources import collect_source
 
 QUICKPROP = (ROOT / "docs" / "quickprop.py").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
 CONFIG = "dataset: xor\nseeds: 9\nhidden: 3\nmax_epochs: 500\n"
 CONFIG += "methods: [bp, {method: quickprop, max_growth: [1.5, 2]}]"
 FAILING_PLUGIN = """import os
@@ -46,7 +49,7 @@ def write_descent(directory, declaration, rate="0.5"):
 
 
 def test_the_documented_plugin_sweeps_validates_and_beats_bp(cli):
-    assert QUICKPROP in (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+    assert QUICKPROP in MANUAL
     arguments = ["run", cli.write("c.yaml", CONFIG), "--plugin", cli.write("q.py", QUICKPROP)]
     assert "Max growth" in cli(*arguments).stdout
     bp, *quickprop_rows = cli.read_cells()
@@ -298,3 +301,10 @@ def test_a_worker_needs_none_of_the_plugins_files(tmp_path, monkeypatch):
     shutil.rmtree(directory)
     method = build_method(load_worker_registry([pickle.loads(pickle.dumps(source))]), "descent", {})
     assert method.step(0.0, 2.0, {}) == -0.5
+
+
+def test_a_spawned_worker_returns_no_object_of_a_plugin(tmp_path, monkeypatch):
+    monkeypatch.setattr(pools, "CAN_FORK", False)
+    load_registry([write_descent(tmp_path, "")])  # this process and the worker now name the next plugin apart
+    source = re.search(r"```python\n([^`]*class Snake.*?)```", MANUAL, re.DOTALL)[1]
+    assert len(run_plugin(tmp_path, source, methods=["bp"], activation="snake", max_epochs=3)) == 4

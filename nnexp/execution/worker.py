@@ -87,7 +87,7 @@ def _fit_cells(request: TaskRequest, cells: list[tuple[CellInfo, range]]) -> lis
                 cell=cell,
                 fold=request.fold,
                 seeds=seeds,
-                network=result.network,
+                network=replace(result.network, plugin_activation=None),  # as it is stored
                 encoding=encoding,
                 baseline=baseline,
                 train_row_count=len(split.problem.train),
