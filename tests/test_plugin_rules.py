@@ -132,6 +132,7 @@ def test_a_masked_run_keeps_pruned_weights_at_zero_and_returns_its_path():
     run = IterativeMethod(hidden=[2], max_epochs=3).start_run(problem, 0, weights=start, mask=mask)
     loss, gradient = run.evaluate(start)
     assert loss == pytest.approx(compute_xor_loss(start * mask))
+    run.initial_weights[:] = 0.0
     np.testing.assert_array_equal(run.initial_weights, start * mask)
     np.testing.assert_array_equal(gradient != 0, mask)
     run.record_step(start + 0.1)

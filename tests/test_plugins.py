@@ -214,6 +214,9 @@ class Momentum(UpdateRule):
         ("_velocity: float = 0.0", "self._velocity", "self._velocity"),
         ("pass", "self._velocity", "getattr(self, '_velocity', 0.0)"),
         ("buffers: ClassVar[dict] = {}", "self.buffers[0]", "self.buffers.get(0, 0.0)"),
+        ("buffers: ClassVar[dict] = {}", "Momentum.buffers[0]", "Momentum.buffers.get(0, 0.0)"),
+        ("velocity: ClassVar = 0.0", "type(self).velocity", "self.velocity"),
+        ("pass", "type(self).velocity", "getattr(self, 'velocity', 0.0)"),
     ],
 )
 def test_state_on_self_belongs_to_one_run(tmp_path, declaration, velocity, previous, elementwise):

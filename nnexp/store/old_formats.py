@@ -1,4 +1,4 @@
-"""Converts the invocation records of formats 1 and 2. Their batches need no conversion."""
+"""Converts the invocation records of formats 1 and 2, and the curves of format 1."""
 
 import json
 import shlex
@@ -8,8 +8,12 @@ from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
+from nnexp.metrics import EPOCHS, VALIDATION_LOSS
+from nnexp.network import Array
 from nnexp.paths import encode_path
+from nnexp.status import MAX_EPOCHS, STOPPED
 from nnexp.store import objects
+from nnexp.store.batches import Batch
 from nnexp.store.files import hash_bytes
 from nnexp.store.invocations import (
     PATH_OPTIONS,
@@ -102,3 +106,18 @@ def _parse_cell(record: Json) -> CellInfo:
     if not has_valid_id or not set(cell.non_default_names) <= set(cell.settings):
         raise ValueError(f"cell {cell.id} does not match its ID")
     return cell
+
+
+def correct_curves(batch: Batch, epochs: Array, values: Array) -> None:
+    """Make each early-stopped run in `values` hold the last value that was recorded in training.
+
+    Format 1, which has no validation curves, continues with the value of the restored weights, which belongs
+    to an earlier epoch.
+    """
+    has_validation_rows = VALIDATION_LOSS in (batch.runs.dtype.names or ())
+    if not has_validation_rows or f"curve_{VALIDATION_LOSS}" in batch.header.array_names:
+        return
+    for run, run_values in zip(batch.runs, values, strict=False):
+        if run["status"] in (STOPPED, MAX_EPOCHS):
+            end = max(1, int(epochs.searchsorted(run[EPOCHS])))
+            run_values[end:] = run_values[end - 1]

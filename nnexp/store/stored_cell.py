@@ -10,6 +10,7 @@ import numpy as np
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.network import Array, Network
 from nnexp.store.batches import Batch
+from nnexp.store.old_formats import correct_curves
 from nnexp.store.records import BatchHeader, CellInfo, PlannedSeeds
 
 _SEED_BIT_COUNT = 40  # a run's sort key is its fold, followed by this many bits of its seed
@@ -82,6 +83,7 @@ class StoredCell:
             if f"curve_{name}" in batch.header.array_names:
                 arrays = batch.load_arrays(f"curve_{name}", "curve_epochs")
                 values, offsets = arrays[f"curve_{name}"], self.runs["seed"] - batch.seeds.start
+                correct_curves(batch, arrays["curve_epochs"], values)
                 run_indices = np.flatnonzero((self._batch_indices == index) & (offsets < len(values)))
                 if len(run_indices):
                     parts.append(Curves(run_indices, arrays["curve_epochs"], values[offsets[run_indices]]))

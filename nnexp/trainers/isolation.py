@@ -11,10 +11,11 @@ import random
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from hashlib import sha256
+from numbers import Number
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -124,18 +125,20 @@ def fit_isolated(problem: Problem, cells: Cells) -> list[Fits]:
 
 
 @contextmanager
-def watch_copies[M: Method](methods: Sequence[M]) -> Iterator[tuple[list[M], Callable[[], bool]]]:
+def watch_copies[M: Method](
+    methods: Sequence[M], seed: int = 0
+) -> Iterator[tuple[list[M], Callable[[], bool]]]:
     """Yield copies of `methods`, and a function that returns whether they changed or used a random source."""
-    copies = list(map(_copy_method, methods))
-    initial_state = _serialize_state(copies)
-    with seed_random_sources(0, _find_generators(copies)) as is_any_source_used:
+    activations = {id(each): each for method in methods if (each := method.components.get("activation"))}
+    copies = [deepcopy(method, dict(activations)) for method in methods]
+    with seed_random_sources(seed, _find_generators(copies)) as is_any_source_used, _copy_class_data(copies):
+        initial_state = _serialize_state(copies)
         yield copies, lambda: is_any_source_used() or _serialize_state(copies) != initial_state
 
 
 def _fit_run(problem: Problem, method: Method, seed: int) -> Fits:
-    method = _copy_method(method)
-    with seed_random_sources(seed, _find_generators([method])):
-        return type(method).fit_cells(problem, [(method, range(seed, seed + 1))])[0]
+    with watch_copies([method], seed) as ((copy,), _):
+        return type(copy).fit_cells(problem, [(copy, range(seed, seed + 1))])[0]
 
 
 def _list_plugin_objects(method: Method) -> list[Any]:
@@ -144,22 +147,32 @@ def _list_plugin_objects(method: Method) -> list[Any]:
     return components if type(method).__module__.startswith("nnexp.") else [method, *components]
 
 
-def _copy_method[M: Method](method: M) -> M:
-    """Return a deep copy. Its plugin classes' mutable attributes become attributes of the instances."""
-    activation = method.components.get("activation")
-    copy = deepcopy(method, {id(activation): activation})
-    for instance in _list_plugin_objects(copy):
-        for name, value in _get_class_attributes(type(instance)).items():
-            if isinstance(value, list | dict | set | np.ndarray) and name != "model_config":
-                vars(instance).setdefault(name, deepcopy(value))
-    return copy
+@contextmanager
+def _copy_class_data(methods: Sequence[Method]) -> Iterator[None]:
+    """Replace the data attributes of the plugins' classes by copies, and restore them on exit."""
+    originals = _get_class_data(methods)
+    for (plugin_class, name), value in originals.items():
+        setattr(plugin_class, name, deepcopy(value))
+    try:
+        yield
+    finally:
+        for plugin_class, name in _get_class_data(methods).keys() - originals.keys():
+            delattr(plugin_class, name)
+        for (plugin_class, name), value in originals.items():
+            setattr(plugin_class, name, value)
 
 
-def _get_class_attributes(plugin_class: type) -> dict[str, Any]:
-    """Return the attributes that `plugin_class` and its bases in the same plugin define."""
-    package = plugin_class.__module__.partition(".")[0]
-    bases = [base for base in reversed(plugin_class.__mro__) if base.__module__.partition(".")[0] == package]
-    return {name: value for base in bases for name, value in vars(base).items() if not name.startswith("__")}
+def _get_class_data(methods: Sequence[Method]) -> dict[tuple[type, str], Any]:
+    """Return the numbers, arrays and containers in the plugins' classes, by class and attribute."""
+    classes = dict.fromkeys(type(each) for method in methods for each in _list_plugin_objects(method))
+    return {
+        (base, name): value
+        for plugin_class in classes
+        for base in plugin_class.__mro__
+        if base.__module__.partition(".")[0] == plugin_class.__module__.partition(".")[0]
+        for name, value in vars(base).items()
+        if isinstance(value, Number | Collection | None) and not name.startswith(("__", "model_config"))
+    }
 
 
 def _get_instance_attributes(instance: Any) -> dict[str, Any]:
@@ -177,7 +190,7 @@ class _StatePickler(pickle.Pickler):
 
 def _serialize_state(methods: Sequence[Method]) -> bytes:
     state = [_get_instance_attributes(each) for method in methods for each in _list_plugin_objects(method)]
-    _StatePickler(buffer := io.BytesIO()).dump(state)
+    _StatePickler(buffer := io.BytesIO()).dump([state, list(_get_class_data(methods).values())])
     return buffer.getvalue()
 
 

@@ -34,12 +34,17 @@ class TrainingRun:
         self._monitor = Monitor(problem, [replace(cell, initial_parameters=self._weights)])
         self._monitor.track_pruning(np.ones(self._weights.shape, bool))
         self._rows, self._max_epochs = problem.train, cell.spec.max_epochs
-        self.initial_weights: Array = self._weights[0].copy()
+        self._initial_weights = self._weights[0].copy()
         self._epoch, self._evaluation_count = 0, 0
         self._evaluated_weights: Array | None = None  # of the last evaluation
         # `_weights` (1, weight_count) and `_error` are the last recorded ones.
         self._error = self._monitor.objective.compute_error(self._weights, self._rows)
         self.is_active = self._record_state()
+
+    @property
+    def initial_weights(self) -> Array:
+        """A new array each time, so that training in place leaves the start for rewinding."""
+        return self._initial_weights.copy()
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         """Return the objective and its gradient on all training rows. Each call counts as an epoch."""
