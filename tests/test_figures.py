@@ -16,6 +16,8 @@ from PIL import Image
 import nnexp
 from nnexp.analysis import curves
 from nnexp.analysis.groups import group_cells
+from nnexp.analysis.study import build_study
+from nnexp.analysis.tuning_curves import rank_trials
 from nnexp.cli import figures as commands
 from nnexp.errors import InputError, RunsFailed
 from nnexp.reporting import plots
@@ -141,6 +143,24 @@ def test_the_report_is_self_contained_escaped_and_opens_with_the_summary(stored)
     assert "data:" in links and all(link.startswith(("data:", "#")) for link in links)
     image = Image.open(io.BytesIO(base64.b64decode(re.search('base64,(.*?)"', page)[1])))
     assert image.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_a_report_of_many_data_sets_draws_only_the_figures_across_them(stored, monkeypatch):
+    monkeypatch.setattr("nnexp.reporting.report.MAX_DRAWN_PART_COUNT", 1)
+    page = render_report(load_results(stored.directory, "study"), pytest.fail)
+    titles = re.findall(r'<img alt="(.*?)\. ', page)
+    assert len(titles) == len(plots.STUDY_KINDS) and all(title.endswith(", study") for title in titles)
+    assert "--where dataset=NAME" in page and page.count(": 95% intervals") == 2
+
+
+def test_trials_are_ranked_by_the_measure_that_selects_on_each_data_set(stored):
+    runs = nnexp.load_runs(stored.directory / "results", "study").query("method == 'adam'")
+    tuning_runs = runs.query("dataset == 'plants' and not is_evaluation")
+    expected = tuning_runs.groupby("cell").validation_loss.mean().rank().to_dict()
+    (results,) = load_results(stored.directory, "study")
+    ranks = {cell.info.id: rank for cell, rank in rank_trials(build_study(results.cells), "adam").items()}
+    assert expected.items() < ranks.items()
+    assert [ranks[cell] for cell in runs[runs.is_evaluation].cell.unique()] == [1, 1]
 
 
 def test_a_failing_figure_is_named_and_the_others_are_drawn(stored, monkeypatch, capsys):

@@ -56,7 +56,7 @@ def compute_selection_key(cell: StoredCell, column: str) -> tuple[float, ...]:
     loss = get_metric(column).loss_sign * summary.compute_average(cell, column)
     if column == ERROR:
         return loss, diverged_count
-    return diverged_count, loss, summary.compute_mean_std(cell, WEIGHTS).mean
+    return diverged_count, loss, summary.compute_mean(cell, WEIGHTS)
 
 
 def filter_seed_parity(cell: StoredCell, parity: int) -> StoredCell:

@@ -188,8 +188,8 @@ def build_cell_record(cell: StoredCell) -> dict[str, Any]:
         if column in cell.info.settings:
             continue
         if column != EVIDENCE and not summary.is_summarized_by_median(column):
-            statistics = summary.compute_mean_std(cell, column)
-            record |= {column: statistics.mean, f"{column}_sd": statistics.sd}
+            record[column] = summary.compute_mean(cell, column)
+            record[f"{column}_sd"] = summary.compute_sd(cell, column)
         if metrics.get_partition(column) == "test":
             record[f"{column}_baseline"] = summary.get_baseline_score(cell, column)
     record |= published.build_published_record(cell)

@@ -1,5 +1,6 @@
 """Methods compared across data sets, each at its best setting: ranks, Friedman's test and paired tests."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -100,9 +101,8 @@ class Study:
     @cached_property
     def ranks(self) -> Array:
         """Shape (dataset_count, method_count). The best is 1, and tied methods share their mean rank."""
-        return _rank_rows(
-            [[_compute_rank_key(row.cells[m], row.column) for m in self.methods] for row in self.rows]
-        )
+        keys = [[_compute_rank_key(row.cells[m], row.column) for m in self.methods] for row in self.rows]
+        return np.array(list(map(rank_keys, keys)))
 
     @cached_property
     def cpu_time_ranks(self) -> Array | None:
@@ -111,7 +111,7 @@ class Study:
             [_compute_rank_key(cell, EPOCHS, summary.compute_cpu_seconds_to_target(cell)) for cell in cells]
             for cells in ([row.cells[m] for m in self.methods] for row in self.rows if row.column == EPOCHS)
         ]
-        return _rank_rows(keys) if keys and not np.isnan(keys).any() else None
+        return np.array(list(map(rank_keys, keys))) if keys and not np.isnan(keys).any() else None
 
     @property
     def epoch_ranks(self) -> Array:
@@ -194,8 +194,10 @@ def _compute_rank_key(cell: StoredCell, column: str, value: float | None = None)
     return float(f"{loss:.11e}"), -solved_percent  # rounded, so that the order of a sum breaks no tie
 
 
-def _rank_rows(keys: list[list[tuple[float, float]]]) -> Array:
-    return np.array([[sorted(row).index(key) + (row.count(key) + 1) / 2 for key in row] for row in keys])
+def rank_keys(keys: Sequence[tuple[float, ...]]) -> list[float]:
+    """Return the rank of each of `keys` from 1 for the least. Equal keys share their mean rank."""
+    ordered = sorted(keys)
+    return [(bisect_left(ordered, key) + 1 + bisect_right(ordered, key)) / 2 for key in keys]
 
 
 def _test_inferiority(cell: StoredCell, best: StoredCell, column: str) -> float:
@@ -210,11 +212,8 @@ def _test_inferiority(cell: StoredCell, best: StoredCell, column: str) -> float:
     if not isfinite(summary.compute_average(cell, column)):
         return 0.0
     differences = np.where(np.isclose(values, best_values, 1e-11, 0), 0, values - best_values)
-    return (
-        statistics.compute_t_test(differences)
-        if get_metric(column).loss_sign * differences.sum() > 0
-        else 1.0
-    )
+    is_worse = get_metric(column).loss_sign * differences.sum() > 0
+    return statistics.compute_t_test(differences) if is_worse else 1.0
 
 
 def build_study(cells: Sequence[StoredCell], baseline: str | None = None) -> Study:

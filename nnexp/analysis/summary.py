@@ -1,7 +1,6 @@
 """Aggregates of one cell's runs. No run is dropped: a failed one counts as its metric's worst value."""
 
-from dataclasses import dataclass
-from math import inf, isfinite, isnan, nan
+from math import inf, isnan, nan
 
 import numpy as np
 
@@ -13,12 +12,6 @@ from nnexp.status import CONVERGED, DIVERGED, STOPPED
 from nnexp.store.stored_cell import StoredCell
 
 MAX_LISTED_TARGET_COUNT = 6
-
-
-@dataclass(frozen=True)
-class MeanStd:
-    mean: float
-    sd: float  # NaN for a single run
 
 
 def is_iterative(cell: StoredCell) -> bool:
@@ -82,11 +75,15 @@ def compute_median(cell: StoredCell, column: str) -> float:
     return nan if isnan(values[-1]) else float(values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2
 
 
-def compute_mean_std(cell: StoredCell, column: str) -> MeanStd:
-    values = get_metric_values(cell, column)
-    with np.errstate(over="ignore"):
-        mean = float(values.mean())
-        return MeanStd(mean, float(values.std(ddof=1)) if len(values) > 1 and isfinite(mean) else nan)
+@np.errstate(over="ignore")
+def compute_mean(cell: StoredCell, column: str) -> float:
+    return float(get_metric_values(cell, column).mean())
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def compute_sd(cell: StoredCell, column: str) -> float:
+    """Return NaN for a single run, or if a value is infinite."""
+    return float(get_metric_values(cell, column).std(ddof=1)) if len(cell) > 1 else nan
 
 
 def is_summarized_by_median(column: str) -> bool:
@@ -96,9 +93,7 @@ def is_summarized_by_median(column: str) -> bool:
 
 def compute_average(cell: StoredCell, column: str) -> float:
     """Return the median or the mean of `column`, whichever tables give."""
-    if is_summarized_by_median(column):
-        return compute_median(cell, column)
-    return compute_mean_std(cell, column).mean
+    return (compute_median if is_summarized_by_median(column) else compute_mean)(cell, column)
 
 
 def compute_expected_epochs(cell: StoredCell) -> float:

@@ -1,4 +1,4 @@
-"""The expected result of the selected setting, against the number of settings that were tried."""
+"""Searches across data sets: the expected result of each tuning budget, and the rank of each trial."""
 
 from math import isfinite
 
@@ -6,9 +6,21 @@ import numpy as np
 
 from nnexp.analysis import summary
 from nnexp.analysis.best import compute_selection_key, filter_seed_parity
-from nnexp.analysis.study import StudyRow
+from nnexp.analysis.groups import is_trial
+from nnexp.analysis.study import Study, StudyRow, rank_keys
 from nnexp.metrics import EPOCHS, get_metric
 from nnexp.network import Array
+from nnexp.store.stored_cell import StoredCell
+
+
+def rank_trials(study: Study, method: str) -> dict[StoredCell, float]:
+    """Return the rank of each trial of `method` on its data set, by the measure that selects there."""
+    ranks: dict[StoredCell, float] = {}
+    for row in study.rows:
+        cells = list(filter(is_trial, row.tuning.candidates[method]))
+        keys = [compute_selection_key(cell, row.tuning.column) for cell in cells]
+        ranks |= zip(cells, rank_keys(keys), strict=True)
+    return ranks
 
 
 def compute_expected_scores(scores: Array) -> Array:

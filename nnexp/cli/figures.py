@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nnexp.store.results import Results
 
 # Repeated from reporting.plots, so that --help does not import Matplotlib.
-STUDY_KINDS = ("ranks", "profile", "tuning")
+STUDY_KINDS = ("ranks", "profile", "tuning", "trials", "convergence")
 PLOT_KINDS = (
     *STUDY_KINDS,
     "curves",
@@ -116,12 +116,8 @@ def _resolve_settings(names: tuple[str, ...], all_results: list[Results]) -> tup
         return ()
     if len(settings) > 2:
         raise InputError(f"--setting: a figure shows one or two settings, and {len(settings)} were given.")
-    sweeps = [
-        s
-        for results in all_results
-        for group in group_cells(results.cells)
-        for s in group_into_sweeps(group.cells)
-    ]
+    groups = [group for results in all_results for group in group_cells(results.cells)]
+    sweeps = [sweep for group in groups for sweep in group_into_sweeps(group.cells)]
     swept_names = list(dict.fromkeys(name for sweep in sweeps for name in sweep.settings))
     for name in settings:
         if name not in swept_names:

@@ -139,8 +139,7 @@ def format_average(cell: StoredCell, column: str) -> str:
     """Format `compute_average`: a median alone, or a mean with its standard deviation."""
     if summary.is_summarized_by_median(column):
         return format_value(cell, column, summary.compute_median(cell, column))
-    statistics = summary.compute_mean_std(cell, column)
-    return format_metric(statistics.mean, column, statistics.sd)
+    return format_metric(summary.compute_mean(cell, column), column, summary.compute_sd(cell, column))
 
 
 def format_average_with_interval(cell: StoredCell, column: str) -> str:

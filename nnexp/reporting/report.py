@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import compare_cells
-from nnexp.analysis.groups import Group, format_method_name
+from nnexp.analysis.groups import Group, format_method_name, group_cells
 from nnexp.analysis.paths import has_paths
 from nnexp.analysis.study import limit_density
 from nnexp.csv_output import format_setting
@@ -27,6 +27,7 @@ DENSITIES = (0.5, 0.2, 0.1)  # at which a summary of pruning methods is repeated
 MAX_LISTED_CELL_COUNT = 24  # a larger group is a sweep, which is summarised before it is listed
 MAX_OPEN_ROW_COUNT = 48  # a longer table is collapsed
 MAX_OPEN_PART_COUNT = 3  # with more data sets, the statistics and figures of each are collapsed
+MAX_DRAWN_PART_COUNT = 8  # with more data sets, only the figures across them are drawn
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,16 @@ def render_report(all_results: Sequence[Results], notify: Notify) -> str:
         study_errors=study_errors,
         max_open_row_count=MAX_OPEN_ROW_COUNT,
         max_open_part_count=MAX_OPEN_PART_COUNT,
+        max_drawn_part_count=MAX_DRAWN_PART_COUNT,
     )
 
 
 def _build_section(results: Results, renderer: FigureRenderer, figures: list[RenderedFigure]) -> Section:
     sweep_tables, listed_groups, parts = [], [], []
-    for group, group_figures in renderer.render_groups(results):
+    figures_by_group: dict[Group, list[RenderedFigure]] = {group: [] for group in group_cells(results.cells)}
+    if len(figures_by_group) <= MAX_DRAWN_PART_COUNT:
+        figures_by_group = dict(renderer.render_groups(results))
+    for group, group_figures in figures_by_group.items():
         compared_groups = [group]
         if group.has_trials or len(group.cells) > MAX_LISTED_CELL_COUNT:
             sweep_tables += build_grid_tables(group)

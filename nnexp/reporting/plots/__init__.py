@@ -17,7 +17,13 @@ from nnexp.reporting.plots.encoding import RenderedFigure, render_figure
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.store.results import Results
 
-STUDY_KINDS = {"ranks": ranks.draw_ranks, "profile": ranks.draw_profiles, "tuning": tuning.draw_tuning_curves}
+STUDY_KINDS = {
+    "ranks": ranks.draw_ranks,
+    "profile": ranks.draw_profiles,
+    "tuning": tuning.draw_tuning_curves,
+    "trials": tuning.draw_trial_ranks,
+    "convergence": curves.draw_convergence,
+}
 EXPERIMENT_KINDS = {"sparsity": sparsity.draw_sparsity}
 GROUP_KINDS = {
     "curves": curves.draw_learning_curves,
@@ -81,9 +87,8 @@ class FigureRenderer:
         for group in groups:
             tags, figures = [results.name, *_get_group_tags(group, groups)], []
             for kind in filter(GROUP_KINDS.__contains__, self.kinds):
-                figures += self._render(
-                    kind, group.subject, tags, partial(GROUP_KINDS[kind], group, self.options)
-                )
+                draw = partial(GROUP_KINDS[kind], group, self.options)
+                figures += self._render(kind, group.subject, tags, draw)
             yield group, figures
 
     def _render(
