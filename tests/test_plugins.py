@@ -266,7 +266,9 @@ def test_an_impossible_fit_is_not_stored(tmp_path, fit, message):
 def test_a_budget_selects_from_the_path_of_a_whole_fit(tmp_path):
     source = WHOLE_FIT.format(fit="Fit(weights, path=path)")
     runs = run_plugin(tmp_path, source, seeds=1, weight_budget=[10, 21])
-    assert list(runs.weights) == [6, 21]
+    assert runs.weights[0] == 6
+    paths = nnexp.load_paths(tmp_path / "results").query("weight_budget == 21")
+    assert runs.weights[1] == paths.weights[paths.selected].item() < 21  # large weights saturate the output
     with pytest.raises(nnexp.RunsFailed, match=r"weight_budget is 5, but the smallest .* has 6 weights"):
         run_plugin(tmp_path, source, weight_budget=5)
 

@@ -1,5 +1,8 @@
 """Equal tuning: the trials that a config draws, and the protocol that its methods share."""
 
+import re
+import shutil
+
 import numpy as np
 import pytest
 from conftest import read_cells, read_experiment
@@ -148,3 +151,10 @@ def test_the_last_shard_runs_the_evaluation(tmp_path):
 def test_evaluation_seeds_need_trials(tmp_path):
     with pytest.raises(nnexp.InputError, match="Add 'trials: N'"):
         read_cells(tmp_path, "dataset: xor\nevaluation_seeds: 5\nmethods: [bp]")
+
+
+def test_status_counts_the_evaluation_runs_that_merged_shards_lack(cli):
+    for index in (1, 2):
+        nnexp.run(EVALUATED, out=cli.directory / f"part{index}", jobs=1, shard=(index, 2))
+        shutil.copytree(cli.directory / f"part{index}", cli.directory / "results", dirs_exist_ok=True)
+    assert re.search(r"experiment +8 +16 +6 +0 ", cli("status").stdout)

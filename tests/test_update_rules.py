@@ -132,6 +132,31 @@ def test_a_compiled_rule_takes_the_steps_of_its_python_code(batch_size):
         np.testing.assert_allclose(fits.weights, expected.weights, rtol=1e-9)
 
 
+# Their thresholds lie where the test arrays of the compiler have no value.
+def step_with_boolean_state(self, weights, gradient, state):
+    is_frozen = state.setdefault("is_frozen", np.zeros_like(gradient > 0))
+    is_frozen += abs(weights - 50) < 1
+    return -0.1 * gradient + 0.01 * is_frozen
+
+
+def step_with_a_sum_of_masks(self, weights, gradient, state):
+    return -0.1 * gradient + 0.01 * ((weights > 49) + (weights > 48))
+
+
+def step_in_place(self, weights, gradient, state):
+    weights[abs(weights - 50) < 1] = 1.0
+    return -0.1 * gradient
+
+
+@pytest.mark.parametrize("step", [step_with_boolean_state, step_with_a_sum_of_masks, step_in_place])
+def test_booleans_and_edits_in_place_keep_their_meaning_in_an_elementwise_rule(step):
+    settings = {"hidden": [], "initial_weights": [[[50.0, -0.3, 0.2]]], "max_epochs": 5}
+    expected, actual = (
+        define_rule(step, flag, **settings).fit_seeds(XOR, range(1)) for flag in (False, True)
+    )
+    np.testing.assert_allclose(actual.weights, expected.weights, rtol=1e-12)
+
+
 @pytest.mark.parametrize("method_class", [Backprop, Rprop, Adam])
 def test_every_built_in_rule_compiles(method_class):
     assert method_class().build_step_rule("runs").compiled

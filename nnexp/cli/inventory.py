@@ -39,7 +39,7 @@ def show_status(directory: Path, selection: Selection) -> None:
         counts = (
             len(current),
             sum(cell.run_count for cell in current),
-            sum(cell.missing_run_count for cell in current),
+            sum(cell.missing_run_count for cell in current) + _count_unstarted_evaluation_runs(current),
             sum(cell.run_count for cell in inventory if cell.entry.superseded),
         )
         size = tqdm.format_sizeof(measure_size(history.directory), "B")
@@ -47,6 +47,18 @@ def show_status(directory: Path, selection: Selection) -> None:
         notes += [f"{history.name}: {note}" for note in describe_changed_files(history)]
     header = ["Experiment", "Cells", "Runs", "Missing runs", "Superseded runs", "Size"]
     write_output([render_text([Table(str(directory), header, rows)]), *(f"{note}\n" for note in notes)], None)
+
+
+def _count_unstarted_evaluation_runs(inventory: list[CellInventory]) -> int:
+    """Count the evaluation runs of the selected trials that have none yet."""
+    from nnexp.analysis.best import select_trials
+
+    trials = [each.cell for each in inventory if each.cell and each.cell.evaluation_seed_count]
+    return sum(
+        cell.evaluation_seed_count * (cell.info.data.folds or 1)
+        for cell in select_trials(trials)
+        if not cell.has_evaluation_runs
+    )
 
 
 @click.command("delete")

@@ -33,7 +33,7 @@ def find_plugin_errors(definitions: Definitions) -> Iterator[str]:
         try:
             component.check()
         except ValueError as error:
-            yield str(error)
+            yield f"{component.name}: {error}"
 
 
 def _find_method_errors(method: type[Method]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from nnexp.store.invocation_log import LOG_DIRECTORY
 from nnexp.store.invocations import Invocation
 from nnexp.store.results import read_cells
 from nnexp.store.saved_tables import list_saved_tables, remove_stale_tables
+from nnexp.store.stored_cell import StoredCell
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class CellInventory:
     entry: CellEntry
     run_count: int
     missing_run_count: int
+    cell: StoredCell | None = None  # None without an intact run
 
 
 def list_inventory(
@@ -32,7 +34,7 @@ def list_inventory(
     for entry in entries:
         if cell := read_cells(history, [entry], notify, only_planned_seeds).get(entry.info.id):
             missing_run_count = cell.missing_run_count + cell.missing_evaluation_run_count
-            inventory.append(CellInventory(entry, len(cell), missing_run_count))
+            inventory.append(CellInventory(entry, len(cell), missing_run_count, cell))
         elif has_stored_files(history.directory, entry.info.id) or (
             entry.seeds.count and not entry.superseded
         ):

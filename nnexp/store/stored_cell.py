@@ -42,6 +42,10 @@ class StoredCell:
     def header(self) -> BatchHeader:
         return self.batches[0].header
 
+    @property
+    def has_evaluation_runs(self) -> bool:
+        return bool((self.runs["seed"] >= FIRST_EVALUATION_SEED).any())
+
     @cached_property
     def _batch_indices(self) -> Array:
         """For each run, the index of the first batch that holds it."""

@@ -257,12 +257,13 @@ class NetworkMethod(LayeredMethod):
         return Fits.from_fits([self._apply_budget(problem, _check_fit(fit)) for fit in fits], seeds.start)
 
     def _apply_budget(self, problem: Problem, fit: Fit) -> Fit:
-        """Replace a network over the budget by the one of its path with the least validation loss."""
-        if self.weight_budget is None or np.count_nonzero(fit.weights) <= self.weight_budget:
+        """Select the network within the budget that has the least validation loss, from the path too."""
+        if self.weight_budget is None:
             return fit
-        candidates = np.array([each for each in fit.path if np.count_nonzero(each) <= self.weight_budget])
+        networks = [fit.weights, *fit.path]
+        candidates = np.array([each for each in networks if np.count_nonzero(each) <= self.weight_budget])
         if not len(candidates):
-            least_count = min(map(np.count_nonzero, [fit.weights, *fit.path]))
+            least_count = min(map(np.count_nonzero, networks))
             raise ValueError(
                 f"weight_budget is {self.weight_budget}, but the smallest of Fit.weights and Fit.path "
                 f"has {least_count} weights. Prune further, or raise the budget."
@@ -270,6 +271,8 @@ class NetworkMethod(LayeredMethod):
         network, rows = self.network(problem.shape), problem.validation or problem.train
         losses = compute_validation_loss(network, candidates, rows, problem.shape.regression)
         weights = candidates[np.nan_to_num(losses, nan=np.inf).argmin()]
+        if np.array_equal(weights, fit.weights, equal_nan=True):
+            return fit
         error = None if fit.error is None else np.nan  # it describes the replaced network
         return replace(fit, weights=weights, status="stopped", error=error, evidence=None)
 

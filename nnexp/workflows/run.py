@@ -9,7 +9,6 @@ from nnexp.config.experiments import read_experiments
 from nnexp.config.sweeps import Overrides
 from nnexp.errors import ErrorCollector, Notify
 from nnexp.execution.runner import ExperimentRunner, RunOptions
-from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.plugins import registry
 from nnexp.reporting.tables.render import View, render_results
 from nnexp.store.results import Results
@@ -96,7 +95,7 @@ def _is_tuned(results: Results, experiment: Experiment) -> bool:
 
 
 def _is_evaluated(cell: StoredCell) -> bool:
-    return cell.runs["seed"].max() >= FIRST_EVALUATION_SEED and not cell.missing_evaluation_run_count
+    return cell.has_evaluation_runs and not cell.missing_evaluation_run_count
 
 
 def _save_tables(results: Results, notify: Notify) -> None:

@@ -36,7 +36,7 @@ class Symbol(NDArrayOperatorsMixin):
     """An array whose value is the result of an instruction. What it cannot record raises an exception."""
 
     is_scalar = False  # it stands for a float
-    dtype = np.dtype(float)
+    dtype: np.dtype = np.dtype(float)  # or bool, whose values are held as 0.0 and 1.0
 
     def __init__(self, instructions: dict[Instruction, int], instruction: Instruction) -> None:
         self._instructions, self._instruction = instructions, instruction
@@ -77,6 +77,8 @@ class Symbol(NDArrayOperatorsMixin):
             return NotImplemented
         result = self.__array_function__(ufunc, (), operands, options)
         if targets and not targets[0].is_scalar:  # `x += y` changes an array, but replaces a float
+            if result is NotImplemented or result.dtype != targets[0].dtype:
+                return NotImplemented
             targets[0]._instruction, result = result._instruction, targets[0]
         return result
 
@@ -84,6 +86,7 @@ class Symbol(NDArrayOperatorsMixin):
         result = NotImplemented if options else self._call_function(function.__name__, operands)
         if isinstance(result, Symbol):
             result.is_scalar = all(getattr(operand, "is_scalar", True) for operand in operands)
+            result.dtype = _infer_dtype(function, operands)
         return result
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
@@ -103,17 +106,31 @@ class Symbol(NDArrayOperatorsMixin):
         return self.copy()
 
     def __setitem__(self, mask: Symbol, value: Any) -> None:
+        if self.dtype == bool or mask.dtype != bool:
+            raise TypeError("a symbol supports only the assignment of numbers under a boolean mask")
         self._instruction = mask.apply("where", value, self)._instruction
 
     def copy(self) -> Symbol:
         return copy(self)
 
     def astype(self, dtype: Any) -> Symbol:
-        if np.dtype(dtype) != self.dtype:
-            raise TypeError("a symbol holds float64")
-        return self.copy()
+        if np.dtype(dtype) not in (self.dtype, float):
+            raise TypeError("a symbol converts only to float64")
+        converted = self.copy()
+        converted.dtype = np.dtype(dtype)
+        return converted
 
     clip = vector_math.EXPANSIONS["clip"]
+
+
+def _infer_dtype(function: Any, operands: tuple[Any, ...]) -> np.dtype:
+    """Return NumPy's type of the result. Raise TypeError where arithmetic in float64 would differ from it."""
+    with np.errstate(all="ignore"):
+        dtype = function(*(np.ones(1, x.dtype) if isinstance(x, Symbol) else x for x in operands)).dtype
+    is_boolean, is_narrow_float = dtype.kind == "b", dtype.kind == "f" and dtype.itemsize < 8
+    if is_narrow_float or (is_boolean and function in (np.add, np.full_like)):
+        raise TypeError(f"{function.__name__} gives {dtype}")
+    return dtype if is_boolean else np.dtype(float)
 
 
 def _is_product(operand: Any) -> bool:
@@ -138,7 +155,5 @@ def trace_activation(activation: Activation) -> Trace | None:
         return trace_function(
             lambda net: (activation.compute_output(net.copy()), activation.compute_derivative(net.copy())), 1
         )
-    except (
-        Exception
-    ):  # any use of an array that a symbol lacks; `Activation.check` has run the code on arrays
+    except Exception:  # the code uses what a symbol lacks; `Activation.check` has run it on arrays
         return None

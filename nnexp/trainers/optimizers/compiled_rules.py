@@ -14,7 +14,8 @@ from nnexp.trainers.kernels.simd import LANES
 from nnexp.trainers.kernels.tracing import trace_function
 from nnexp.trainers.optimizers.steppers import CompiledRule
 
-CHECKED_STEP_COUNT, CHECKED_WEIGHT_COUNT = 6, 5
+CHECKED_STEP_COUNT = 6
+CHECKED_SCALES = (10.0, 1.0, 1.0, 1e-2, 1e-4, 1e-8)  # of each test weight and its gradients
 MAX_STATE_COUNT = 32  # keys of `state`
 
 _rules: dict[tuple[type, str], CompiledRule | None] = {}
@@ -43,13 +44,15 @@ def _compile_step(method_class: Any, settings: dict[str, Any], has_context: bool
 
     # The same arbitrary values for every cell, so that the outcome does not depend on which comes first.
     values, rng = np.linspace(0.55, 0.95, len(names)).tolist(), np.random.default_rng(0)
-    initial_weights, *gradients = rng.normal(size=(1 + CHECKED_STEP_COUNT, LANES, CHECKED_WEIGHT_COUNT))
-    expected, state = initial_weights, dict[str, Any]()
+    shape = 1 + CHECKED_STEP_COUNT, LANES, len(CHECKED_SCALES)
+    initial_weights, *gradients = rng.normal(size=shape) * CHECKED_SCALES
+    expected, state = initial_weights.copy(), dict[str, Any]()
     probe = method_class.model_construct(**settings | dict(zip(names, values, strict=True)))
     with watch_copies([probe]) as ((probe,), has_side_effects), np.errstate(all="ignore"):
         for step_index, gradient in enumerate(gradients):
             expected = expected + call_step(probe, expected, gradient.copy(), state, step_index)
-        if has_side_effects() or len(state) > MAX_STATE_COUNT:
+        is_float = all(np.ndim(value) == 0 or value.dtype == float for value in state.values())
+        if has_side_effects() or len(state) > MAX_STATE_COUNT or not is_float:
             return None
 
     scalar_keys = [key for key, value in state.items() if np.ndim(value) == 0]
@@ -65,17 +68,17 @@ def _compile_step(method_class: Any, settings: dict[str, Any], has_context: bool
         gradient, results = gradient * scale + decay * weight, []
         for state, index in (({}, 0), (dict(zip(keys, state_symbols, strict=True)), step_index)):
             state = {key: symbol.copy() for key, symbol in state.items()}
-            change = call_step(method, weight.copy(), gradient.copy(), state, index)
+            change = call_step(method, edited_weight := weight.copy(), gradient.copy(), state, index)
             if state.keys() != set(keys):
                 raise ValueError("the keys of state change after the first step")
-            results.append([change * step_scale + weight, step_index + 1.0, *map(state.get, keys)])
+            results.append([change * step_scale + edited_weight, step_index + 1.0, *map(state.get, keys)])
         return tuple(np.where(is_first, first, later) for first, later in zip(*results, strict=True))
 
     trace = trace_function(update, 4 + constant_count + 1 + len(keys))
     rule = RuleTrace(trace, constant_count, scalar_count, len(keys) - len(scalar_keys))
     address = compile_trace(rule)
 
-    weights, arrays = initial_weights.T.copy(), np.zeros((CHECKED_WEIGHT_COUNT * rule.array_count, LANES))
+    weights, arrays = initial_weights.T.copy(), np.zeros((len(CHECKED_SCALES) * rule.array_count, LANES))
     variables = np.repeat([[0.0, 1.0, *values, *[0.0] * scalar_count]], LANES, axis=0).T.copy()
     for gradient in gradients:
         call_update(address, weights, gradient.T.copy(), arrays, variables)
