@@ -7,12 +7,11 @@ from nnexp.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nnexp.activations import Activation
-    from nnexp.api import load_curves, load_paths, load_runs, run
+    from nnexp.api import evaluate, export, load_curves, load_paths, load_predictions, load_runs, run
     from nnexp.errors import InputError, RunsFailed
     from nnexp.estimators import CompactClassifier as CompactClassifier
     from nnexp.estimators import CompactRegressor as CompactRegressor
     from nnexp.model.predictor import load_model
-    from nnexp.model_api import evaluate, export, load_predictions
     from nnexp.trainers.initializers import Initializer
     from nnexp.trainers.method import Fit, NetworkMethod
     from nnexp.trainers.optimizers.update_rule import UpdateRule
@@ -54,9 +53,9 @@ _MODULE_BY_NAME = {
     "load_paths": "api",
     "load_runs": "api",
     "run": "api",
-    "evaluate": "model_api",
-    "export": "model_api",
-    "load_predictions": "model_api",
+    "evaluate": "api",
+    "export": "api",
+    "load_predictions": "api",
     "load_model": "model.predictor",
     # These need scikit-learn, so `import *` leaves them out.
     "CompactClassifier": "estimators",

@@ -266,6 +266,12 @@ def test_runs_on_a_frame_give_the_results_of_runs_on_its_file(stored, tmp_path):
         evaluate_runs(stored, "amount", data=frame)
 
 
+def test_a_model_exported_in_python_protects_its_config_from_predict(stored):
+    nnexp.export(stored.directory / "results", "rare", output=stored.directory / "python.json")
+    message = invoke_expecting_error(stored, "predict", "python.json", "new.csv", "-o", "rare.yaml")
+    assert "would overwrite the input" in message
+
+
 def test_a_table_is_loaded_again_with_its_parsing_options(cli):
     table = make_table(60)[["x", "z", "amount"]].rename(columns={"z": "вес"})
     table["day"] = [f"{1 + index % 11:02}/{1 + index % 7:02}/2024" for index in range(60)]

@@ -26,6 +26,7 @@ from nnexp.reporting.plots.canvas import use_figure_style
 from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import METHOD_COLORS
 from nnexp.reporting.report import render_report
+from nnexp.status import MAX_EPOCHS, STOPPED
 from nnexp.store.results import read_results
 from nnexp.store.selection import Selection
 
@@ -223,20 +224,27 @@ def test_best_overlays_the_reported_runs_of_the_selected_trials(stored):
 def test_format_1_curves_hold_the_last_value_of_training_and_not_that_of_the_restored_weights():
     (results,) = load_results(ROOT / "tests/format1/all_methods", "classes")
     cell = next(cell for cell in results.cells if cell.info.method == "adam")
-    stored_curves = cell.load_curves("error")
-    assert stored_curves.epochs.tolist() == list(range(31))
-    stopped = replace(cell, runs=cell.runs | {"epochs": np.array([12, 30]), "status": np.array([2, 3])})
-    expected = stored_curves.values.copy()
+    (batch,) = cell.batches
+    expected = batch.load_arrays("curve_error")["curve_error"]
+    batch.runs["epochs"], batch.runs["status"] = [12, 30], [STOPPED, MAX_EPOCHS]
     expected[0, 12:], expected[1, 30] = expected[0, 11], expected[1, 29]
-    np.testing.assert_array_equal(curves.load_curves(stopped, "error").values, expected)
+    np.testing.assert_array_equal(cell.load_curves("error").values, expected)
 
 
-def test_current_curves_are_drawn_as_stored(stored):
+def test_current_curves_are_loaded_as_stored(stored):
     (results,) = load_results(stored.directory, "study")
     for cell in results.cells:
-        np.testing.assert_array_equal(
-            curves.load_curves(cell, "error").values, cell.load_curves("error").values
-        )
+        curves_by_batch = [batch.load_arrays("curve_error")["curve_error"] for batch in cell.batches]
+        np.testing.assert_array_equal(cell.load_curves("error").values, np.concatenate(curves_by_batch))
+
+
+def test_a_name_from_a_file_system_in_another_encoding_is_drawn(stored):
+    (results,) = load_results(stored.directory, "saturation")
+    cells = [
+        replace(cell, experiment="é".encode().decode("ascii", "surrogateescape")) for cell in results.cells
+    ]
+    (drawing,) = plots.GROUP_KINDS["solved"](group_cells(cells)[0], PlotOptions())
+    assert "é: xor" in drawing.figure.texts[0].get_text()
 
 
 def test_the_path_figure_marks_the_budget_and_the_reported_network(stored):

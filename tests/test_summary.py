@@ -147,6 +147,16 @@ def test_the_protocol_table_has_columns_for_what_differs_and_deviations_are_mark
     assert r"\label{tab:summary}" in latex
 
 
+def test_the_protocol_names_the_methods_of_a_setting_that_others_lack():
+    cells = [
+        make_cell("plugin", {"test_accuracy": [80, 82]}, {"patience": 50, "activation": "tanh"}),
+        make_cell("ngarp", {"test_accuracy": [81, 83]}, {"activation": "tanh"}),
+    ]
+    assert "activation tanh; validation fraction 0.2; patience 50 (plugin)." in render_cells(
+        cells, "markdown", summary=True
+    )
+
+
 def test_a_larger_tuning_budget_is_no_advantage_where_settings_have_no_effect():
     rng, outcomes = np.random.default_rng(0), []
     for _ in range(100):

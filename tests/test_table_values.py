@@ -268,8 +268,8 @@ def test_best_without_test_rows_prefers(worse, better):
 
 
 def test_the_preferred_run_has_the_least_validation_loss_among_those_offered():
-    cell = make_tuned_cell("a", [0.1, 0.4, 0.2, 0.3], [50, 99, 10, 60], {})
-    assert select_preferred_run(cell, np.array([1, 2, 3])) == (2, "the least validation loss")
+    cell = make_tuned_cell("a", [0.1, 0.4, 0.2, NAN], [50, 99, 10, 60], {})
+    assert select_preferred_run(cell.runs, np.array([1, 2, 3])) == (2, "the least validation loss")
 
 
 def test_cpu_time_and_the_baseline_are_averaged_over_folds():

@@ -119,10 +119,7 @@ def build_error_columns(predictions: Predictions) -> Columns:
                     "mae": np.abs(errors).mean(),
                 }
             )
-    return {
-        key: np.array([each[key] for each in records], object if key == "target" else None)
-        for key in records[0]
-    }
+    return {key: np.array([each[key] for each in records]) for key in records[0]}
 
 
 def build_residual_columns(predictions: Predictions) -> Columns:

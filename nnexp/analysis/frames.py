@@ -154,12 +154,14 @@ def _build_frame(header: list[str], cells: Sequence[StoredCell], columns: list[C
     return pd.DataFrame(frame, copy=False)
 
 
-def _get_cell_values(cell: StoredCell) -> dict[str, Any]:
+def get_identity(cell: StoredCell) -> dict[str, Any]:
     info = cell.info
-    identity = dict(zip(IDENTITY, (cell.experiment, info.data.name, info.method, info.label), strict=True))
-    return (
-        identity | ({} if info.trial is None else {"trial": info.trial}) | info.settings | {"cell": info.id}
-    )
+    return dict(zip(IDENTITY, (cell.experiment, info.data.name, info.method, info.label), strict=True))
+
+
+def _get_cell_values(cell: StoredCell) -> dict[str, Any]:
+    trial = {} if cell.info.trial is None else {"trial": cell.info.trial}
+    return get_identity(cell) | trial | cell.info.settings | {"cell": cell.info.id}
 
 
 def _get_run_columns(cell: StoredCell) -> Columns:

@@ -51,9 +51,8 @@ def compute_proportion_interval(success_count: int, run_count: int) -> Interval:
     center = success_count + z_squared / 2
     half_width = sqrt(z_squared * (success_count * (1 - success_count / run_count) + z_squared / 4))
     scale = 100 / (run_count + z_squared)
-    return max(0.0, scale * (center - half_width)), 100.0 if success_count == run_count else scale * (
-        center + half_width
-    )
+    high = 100.0 if success_count == run_count else scale * (center + half_width)
+    return max(0.0, scale * (center - half_width)), high
 
 
 def compute_median_interval(values: Array) -> Interval:

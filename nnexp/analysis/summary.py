@@ -140,12 +140,12 @@ def compute_cpu_seconds_to_target(cell: StoredCell) -> float:
     return compute_median(cell, EPOCHS) * compute_cpu_seconds_per_run(cell) * len(cell) / epoch_count
 
 
-def select_preferred_run(cell: StoredCell, run_indices: Array) -> tuple[int, str]:
-    """Return the index of the best of `run_indices`, and the criterion. No test score is used."""
-    criteria = (VALIDATION_LOSS, EVIDENCE, ERROR, get_main_score(cell, "train"))
-    column = next(column for column in criteria if column in cell.runs)
+def select_preferred_run(runs: dict[str, Array], run_indices: Array) -> tuple[int, str]:
+    """Return the best of `run_indices` into the columns `runs`, and the criterion. No test score is used."""
+    criteria = (VALIDATION_LOSS, EVIDENCE, ERROR, "train_accuracy", "train_rmse")
+    column = next(column for column in criteria if column in runs)
     metric = metrics.get_metric(column)
-    losses = metric.loss_sign * get_metric_values(cell, column)[run_indices]
+    losses = np.fmin(metric.loss_sign * runs[column][run_indices].astype(float), inf)  # NaN is the worst
     criterion = f"the {'highest' if metric.higher_is_better else 'least'} {metrics.get_description(column)}"
     suffix = "" if column in criteria[:2] else " (there are no validation rows)"
     return int(run_indices[losses.argmin()]), criterion + suffix

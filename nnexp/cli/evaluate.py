@@ -47,7 +47,7 @@ def evaluate(
     from nnexp.analysis.evaluation import build_row_columns
     from nnexp.data.spec import ReadOptions
     from nnexp.model.prediction_output import encode_columns
-    from nnexp.reporting.tables.evaluation_tables import build_tables
+    from nnexp.reporting.tables.evaluation_tables import build_prediction_tables
     from nnexp.reporting.tables.formats import render_text
     from nnexp.workflows.evaluate import evaluate_model, evaluate_runs
 
@@ -65,14 +65,13 @@ def evaluate(
     else:
         reject_input_overwrite(output, *plugins, results_directory=directory)
         evaluation = evaluate_runs(load_stored_runs(directory, selection, plugins), seed, fold, threshold)
-    tables = build_tables(evaluation.title, evaluation.predictions)
     if output is not None and output.suffix.lower() == ".html":
         from nnexp.reporting.evaluation_page import render_evaluation_page
 
-        write_output([render_evaluation_page(tables, evaluation.predictions)], output)
+        write_output([render_evaluation_page(evaluation.title, evaluation.predictions)], output)
     elif output is not None:
         write_output(encode_columns(build_row_columns(evaluation.predictions), output), output)
-    write_output([render_text(tables)], None)
+    write_output([render_text(build_prediction_tables(evaluation.title, evaluation.predictions))], None)
 
 
 @click.command()

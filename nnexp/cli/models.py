@@ -44,8 +44,7 @@ def export(
     validate_suffix(output, is_integer)
     runs = load_stored_runs(directory, selection, plugins)
     model = build_export_model(runs, refit, seed, fold, threshold, print_message)
-    if output.suffix.lower() == ".json":
-        model = record_source_files(model, runs.results.input_paths, output)
+    model = record_source_files(model, runs.results.input_paths, output)
     messages: list[str] = []
     write_output([encode_model(model, output, messages.append, is_integer)], output)
     _print_export_summary(model, output)

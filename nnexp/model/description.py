@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nnexp.data.encoding import NumericScaler
 from nnexp.errors import format_count, format_list
 from nnexp.metrics import METRICS, Partition
 from nnexp.model.model import Model
@@ -20,6 +21,12 @@ def describe_size(model: Model) -> str:
     constants = format_count(model.preprocessing_constant_count, "preprocessing constant")
     column_count = len(model.inputs) + len(model.unused_inputs)
     return f"It has {weights} and {constants}, and uses {len(model.inputs)} of {column_count} columns"
+
+
+def describe_numeric_input(model: Model, encoder: NumericScaler) -> str:
+    kind = "days since 1970-01-01" if model.is_date(encoder) else "a number"
+    bounds = encoder.training_range
+    return f"{kind}, {bounds[0]:.10g} to {bounds[1]:.10g} in training" if bounds else kind
 
 
 def describe_origin(model: Model) -> str:
@@ -38,10 +45,8 @@ def summarize_scores(runs: Iterable[Predictions], partition: Partition) -> dict[
         if run.task == "classification":
             for index in np.flatnonzero(run.baseline * len(run.names) <= MAX_RARE_CLASS_SHARE):
                 recalls[run.names[index]].append(run.recalls[index])
-    return _average_values(scores) | {
-        "baseline": _average_values(baseline),
-        "recalls": _average_values(recalls),
-    }
+    details = {"baseline": _average_values(baseline), "recalls": _average_values(recalls)}
+    return _average_values(scores) | details
 
 
 def _average_values(values: Mapping[str, list[float]]) -> dict[str, float]:
@@ -64,16 +69,14 @@ def describe_score(model: Model) -> str:
         if (score := scores.get(column := f"{partition}_{metric}")) is None:
             continue
         text = template.format(f"{'accuracy' if model.classes else 'RMSE'} {_format_score(metric, score)}")
-        if (baseline := scores.get("baseline", {}).get(column)) is not None:
-            text += (
-                f"; baseline {_format_score(metric, baseline)}, from predicting {describe_baseline(model)}"
-            )
-        sentences = [
-            f"{text}.",
-            describe_shortfall(metric, score, baseline),
-            _describe_rare_classes(scores, partition),
-        ]
-        return " ".join(filter(None, [*sentences, _describe_threshold(model)]))
+        if (baseline := scores.get("baseline", {}).get(column)) is None:
+            text += "."
+        else:
+            prediction = describe_baseline(model)
+            text += f"; baseline {_format_score(metric, baseline)}, from predicting {prediction}. "
+            text += describe_shortfall(metric, score, baseline)
+        sentences = text.rstrip(), _describe_rare_classes(scores, partition), _describe_threshold(model)
+        return " ".join(filter(None, sentences))
     return "It has no recorded score."
 
 
@@ -81,10 +84,8 @@ def describe_baseline(model: Model) -> str:
     return "the majority class" if model.classes else "the mean"
 
 
-def describe_shortfall(metric: str, score: float, baseline: float | None) -> str:
+def describe_shortfall(metric: str, score: float, baseline: float) -> str:
     """Return a sentence if `score` is no better than `baseline` at the printed precision, or else nothing."""
-    if baseline is None:
-        return ""
     is_tied = _format_score(metric, score) == _format_score(metric, baseline)
     if METRICS[metric].loss_sign * (score - baseline) < 0 and not is_tied:
         return ""

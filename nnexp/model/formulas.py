@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from keyword import iskeyword
 from textwrap import wrap
@@ -12,10 +13,9 @@ import numpy as np
 
 from nnexp.activations import Gelu
 from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder
-from nnexp.data.input_transform import AsinhTransform
-from nnexp.model.description import describe_origin, describe_score, describe_size
+from nnexp.model.description import describe_numeric_input, describe_origin, describe_score, describe_size
 from nnexp.model.model import Model
-from nnexp.model.probe_rows import draw_probe_rows
+from nnexp.model.probe_rows import draw_probe_rows, round_model
 from nnexp.network import Array
 
 MAX_ERROR = 1e-3  # in probability, or in standard deviations of the target
@@ -53,16 +53,15 @@ class _Variables:
 def format_formulas(model: Model) -> str:
     """Return the formulas, with the fewest digits that keep the predictions within `MAX_ERROR`."""
     raw = draw_probe_rows(model)
-    raw = np.hstack(
-        [raw, np.where(np.random.default_rng(0).random(raw.shape) < 0.3, np.nan, raw)]
-    )  # the fills
-    expected, unscaled = _compute_values(model, raw), _merge_scalings(model)
+    is_missing = np.random.default_rng(0).random(raw.shape) < 0.3  # so that the fills are tested too
+    raw = np.hstack([raw, np.where(is_missing, np.nan, raw)])
+    expected, unscaled = model.predict_numbers(raw), _merge_scalings(model)
     scales = np.array([each.scale for each in model.targets if isinstance(each, NumericScaler)] or [1.0])
     tolerances = 10 ** np.floor(np.log10(MAX_ERROR * scales))
     for digit_count in range(MIN_DIGIT_COUNT, MAX_DIGIT_COUNT + 1):
-        rounded = _round_model(unscaled, digit_count)
+        rounded = round_model(unscaled, partial(_round_digits, digit_count))
         # The margin is for rows unlike those that were drawn.
-        if (np.abs(_compute_values(rounded, raw) - expected) <= tolerances[:, None] / 4).all():
+        if (np.abs(rounded.predict_numbers(raw) - expected) <= tolerances[:, None] / 4).all():
             break
     precision = ", ".join(
         f"{'a probability' if model.classes else target.name} by less than {tolerance:g}"
@@ -75,12 +74,8 @@ def format_formulas(model: Model) -> str:
     return "".join(f"{line}\n" for line in (*_format_comments(comments), "", *_iterate_lines(rounded)))
 
 
-def _compute_values(model: Model, raw: Array) -> Array:
-    return (
-        model.compute_probabilities(model.compute_outputs(raw))
-        if model.classes
-        else model.predict_values(raw)
-    )
+def _round_digits(digit_count: int, values: Array) -> Array:
+    return np.array([float(f"{value:.{digit_count}g}") for value in values])
 
 
 def _merge_scalings(model: Model) -> Model:
@@ -90,9 +85,7 @@ def _merge_scalings(model: Model) -> Model:
     input_matrices = [(layers[0][:, :-1], layers[0])]  # each with the layer that holds its biases
     if network.shortcuts:
         input_matrices.append((network.get_shortcut_weights(weights), layers[-1]))
-    for unit, scaler in zip(
-        model.input_encoder.list_units_by_kind()[0], model.input_encoder.scalers, strict=False
-    ):
+    for unit, scaler in model.list_scaled_units():
         for matrix, layer in input_matrices:
             matrix[:, unit] /= scaler.scale
             layer[:, -1] -= matrix[:, unit] * scaler.offset
@@ -107,21 +100,6 @@ def _merge_scalings(model: Model) -> Model:
         for part in (model.inputs, model.targets)
     )
     return replace(model, weights=weights, inputs=inputs, targets=targets)
-
-
-def _round_model(model: Model, digit_count: int) -> Model:
-    def round_value(value: float) -> float:
-        return float(f"{value:.{digit_count}g}")
-
-    def round_encoder(encoder: ColumnEncoder) -> ColumnEncoder:
-        if not isinstance(encoder, NumericScaler):
-            return encoder
-        if transform := encoder.transform:
-            transform = AsinhTransform(round_value(transform.center), round_value(transform.width))
-        return replace(encoder, fill=round_value(encoder.fill), transform=transform)
-
-    weights = np.array(list(map(round_value, model.weights)))
-    return replace(model, weights=weights, inputs=list(map(round_encoder, model.inputs)))
 
 
 def _iterate_lines(model: Model) -> Iterator[str]:
@@ -140,15 +118,11 @@ def _iterate_lines(model: Model) -> Iterator[str]:
             input_terms += [f"({name} == {encoder.levels[index]!r})" for index in encoder.level_indices]
             continue
         if encoder.has_value_unit:
-            value = (
-                f"{_format_number(encoder.fill)} if isnan({name}) else {name}"
-                if encoder.has_missing_unit
-                else name
-            )
+            value = name
+            if encoder.has_missing_unit:
+                value = f"{_format_number(encoder.fill)} if isnan({name}) else {name}"
             if transform := encoder.transform:
-                shifted = _format_sum(
-                    [1, -transform.center], [f"({value})" if encoder.has_missing_unit else value]
-                )
+                shifted = _format_sum([1, -transform.center], [name if value == name else f"({value})"])
                 value = f"asinh(({' '.join(shifted)}) / {_format_number(transform.width)})"
             input_terms.append(name if value == name else variables.define_variable(f"{name}_value"))
             if value != name:
@@ -207,9 +181,7 @@ def _describe_input(model: Model, encoder: ColumnEncoder, name: str) -> str:
     facts = [] if name == encoder.name else [f"the column {encoder.name!r}"]
     if not isinstance(encoder, NumericScaler):
         return f"{name}: {', '.join([*facts, 'a category'])}"
-    facts.append("days since 1970-01-01" if model.is_date(encoder) else "a number")
-    if encoder.training_range:
-        facts.append("{:.10g} to {:.10g} in training".format(*encoder.training_range))
+    facts.append(describe_numeric_input(model, encoder))
     facts.append(f"{'nan' if encoder.has_missing_unit else _format_number(encoder.fill)} if missing")
     facts += [f"as is {marker:g}" for marker in model.list_numeric_markers(encoder)]
     return f"{name}: {', '.join(facts)}"

@@ -38,14 +38,8 @@ def add_importances(model: Model, dataset: Dataset, training_rows: Array) -> Mod
     """
     generator = np.random.default_rng(0)
     # Small tables are repeated, so that each row is paired with several others.
-    raw, replacements = (
-        get_dataset_values(
-            model,
-            dataset,
-            generator.permutation(np.resize(generator.permutation(training_rows), SAMPLE_ROW_COUNT)),
-        )
-        for _ in range(2)
-    )
+    samples = (np.resize(generator.permutation(training_rows), SAMPLE_ROW_COUNT) for _ in range(2))
+    raw, replacements = (get_dataset_values(model, dataset, generator.permutation(rows)) for rows in samples)
     changes = _measure_changes(model, raw, replacements)
     total = sum(changes.values()) or 1.0
     ranking = sorted(changes, key=lambda name: -changes[name])
@@ -110,11 +104,6 @@ def _compute_means(
                 indices = {level: index for index, level in enumerate(encoder.levels)}
                 points = [indices.get(str(point), -1) for point in points]
             values[:] = np.repeat(points, raw.shape[1])
-    if model.classes is None:
-        predictions = model.predict_values(grid)
-    else:
-        predictions = np.zeros((len(names), grid.shape[1]))
-        predictions[list(map(names.index, model.classes))] = model.compute_probabilities(
-            model.compute_outputs(grid)
-        )
+    predictions = np.zeros((len(names), grid.shape[1]))  # the training rows of a fold can lack a class
+    predictions[list(map(names.index, model.output_names))] = model.predict_numbers(grid)
     return predictions.reshape(len(names), len(points), -1).mean(axis=2)

@@ -49,6 +49,10 @@ class Model:
         return InputEncoder(self.inputs)
 
     @property
+    def output_names(self) -> list[str]:
+        return self.classes or [target.name for target in self.targets]
+
+    @property
     def weight_count(self) -> int:
         """The number of non-zero weights, biases included."""
         return int(np.count_nonzero(self.weights))
@@ -59,6 +63,10 @@ class Model:
         scalers = [e for e in self.inputs if isinstance(e, NumericScaler) and e.has_value_unit]
         target_count = 0 if self.classes else len(self.targets)
         return sum(5 if scaler.transform else 3 for scaler in scalers) + 2 * target_count
+
+    def list_scaled_units(self) -> list[tuple[int, NumericScaler]]:
+        """Return the index of each input unit that holds a number, with its scaler."""
+        return list(zip(self.input_encoder.list_units_by_kind()[0], self.input_encoder.scalers, strict=False))
 
     def is_date(self, encoder: ColumnEncoder) -> bool:
         return encoder.name in self.schema.columns and self.schema.columns[encoder.name].type == "date"
@@ -84,6 +92,12 @@ class Model:
     def predict_values(self, raw: Array) -> Array:
         """Return a regression's predictions (target_count, row_count), in the targets' units."""
         return self._apply_bounds(unscale_outputs(self.targets, self.compute_outputs(raw)))
+
+    def predict_numbers(self, raw: Array) -> Array:
+        """Return the probabilities (class_count, row_count), or a regression's `predict_values`."""
+        if self.classes:
+            return self.compute_probabilities(self.compute_outputs(raw))
+        return self.predict_values(raw)
 
     def validate_coverage(self, coverage: float) -> None:
         """Raise `InputError` unless the model can give intervals of `coverage`."""
@@ -129,10 +143,6 @@ class Model:
         if not 0 <= threshold <= 1:
             raise InputError(f"The threshold is {threshold:g}. Give a probability from 0 to 1.")
         return replace(self, threshold=float(threshold))
-
-    def add_scores(self, scores: dict[str, Any]) -> Self:
-        """Return this model with `scores`, which were measured at its threshold, in its `origin`."""
-        return replace(self, origin=self.origin | scores | {"scored_threshold": self.threshold})
 
 
 def extract_run_scores(runs: dict[str, Array], run_index: int) -> dict[str, Any]:

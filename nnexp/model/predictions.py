@@ -108,7 +108,7 @@ def predict_records(model: Model, records: Records, notify: Notify) -> Predictio
             notify(f"{message}, counted as errors under {UNSEEN_CLASS}.")
             names, labels = [*names, UNSEEN_CLASS], np.where(labels == UNSEEN, len(names), labels)
     else:
-        names = [encoder.name for encoder in model.targets]
+        names = model.output_names
         labels = np.array(list(map(records.read_numbers, names)))
         has_target = ~np.isnan(labels).any(axis=0)
     rows = np.flatnonzero(has_target)
@@ -128,10 +128,8 @@ def _predict_rows(
     else:
         # The training rows of a fold can lack a class.
         class_indices, outputs = np.array(list(map(names.index, model.classes))), model.compute_outputs(raw)
-        predicted, probabilities = (
-            class_indices[model.select_classes(outputs)],
-            np.zeros((len(names), len(actual))),
-        )
+        predicted = class_indices[model.select_classes(outputs)]
+        probabilities = np.zeros((len(names), len(actual)))
         probabilities[class_indices] = model.compute_probabilities(outputs)
         baseline = np.bincount(baseline_labels, minlength=len(names)) / len(baseline_labels)
     return Predictions(names, actual, predicted, probabilities, baseline, source_rows, [(model, raw)])

@@ -67,7 +67,7 @@ class Predictor:
         """Return the probabilities (row_count, class_count)."""
         if not self.classes:
             raise InputError("predict_proba needs classes, and this model is a regression. Use predict.")
-        return self.model.compute_probabilities(self.model.compute_outputs(self.read_raw_values(data))).T
+        return self.model.predict_numbers(self.read_raw_values(data)).T
 
     def predict_interval(self, data: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         """Return the lower and the upper limits of a regression's intervals, each shaped as in `predict`."""
@@ -83,7 +83,7 @@ class Predictor:
     def read_raw_values(self, data: Any) -> Array:
         """Return the numbers and level indices (len(input_names), row_count) that a C header takes."""
         records = read_model_records(self.model, Path(data) if isinstance(data, str | PathLike) else data)
-        return read_raw_values(self.model, records, _warn, notify_missing=lambda message: None)
+        return read_raw_values(self.model, records, emit_warning, notify_missing=lambda message: None)
 
     def export(
         self, path: str | PathLike[str], *, threshold: float | None = None, integer: bool = False
@@ -93,7 +93,7 @@ class Predictor:
         `threshold` is stored in it. `integer` selects the C header without floating point, whose first
         comment gives its size.
         """
-        notify = (lambda message: None) if integer else _warn
+        notify = (lambda message: None) if integer else emit_warning
         Path(path).write_bytes(
             encode_model(self.model.apply_threshold(threshold), Path(path), notify, integer)
         )
@@ -103,7 +103,7 @@ def _transpose_values(values: Array) -> Array:
     return values[0] if len(values) == 1 else values.T
 
 
-def _warn(message: str) -> None:
+def emit_warning(message: str) -> None:
     warnings.warn(message, skip_file_prefixes=(_PACKAGE_DIRECTORY,))
 
 

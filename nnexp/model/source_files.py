@@ -9,7 +9,9 @@ from nnexp.paths import decode_path, encode_path
 
 
 def record_source_files(model: Model, paths: Iterable[Path], model_path: Path) -> Model:
-    """Return `model` with `paths` in its `origin`, for the file `model_path`."""
+    """Return `model` with `paths` in its `origin`, if `model_path` is a JSON file."""
+    if model_path.suffix.lower() != ".json":
+        return model
     files = [encode_path(path, model_path.resolve().parent) for path in paths]
     return replace(model, origin=model.origin | {"files": files})
 

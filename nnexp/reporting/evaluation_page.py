@@ -5,10 +5,11 @@ from nnexp.reporting.html import render_page
 from nnexp.reporting.plots.canvas import use_figure_style
 from nnexp.reporting.plots.encoding import INDEXED_PNG, render_figure
 from nnexp.reporting.plots.evaluation import draw_effects, draw_errors
-from nnexp.reporting.tables.table import Table
+from nnexp.reporting.tables.evaluation_tables import build_prediction_tables
 
 
-def render_evaluation_page(tables: list[Table], predictions: Predictions) -> str:
+def render_evaluation_page(title: str, predictions: Predictions) -> str:
+    tables = build_prediction_tables(title, predictions)
     with use_figure_style():
         errors, effects = (
             [render_figure(drawing, INDEXED_PNG) for drawing in draw_figures(predictions)]

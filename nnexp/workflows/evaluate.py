@@ -49,7 +49,5 @@ def evaluate_model(
     model = model.apply_threshold(threshold)
     predictions = predict_records(model, read_model_records(model, source, options), notify)
     rows = format_count(predictions.row_count, "row")
-    return Evaluation(
-        f"{describe_origin(model)}: {rows} of {source.name if isinstance(source, Path) else 'data'}",
-        predictions,
-    )
+    name = source.name if isinstance(source, Path) else "data"
+    return Evaluation(f"{describe_origin(model)}: {rows} of {name}", predictions)

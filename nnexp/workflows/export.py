@@ -10,14 +10,11 @@ from nnexp.errors import InputError, Notify
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.model.description import summarize_scores
 from nnexp.model.exporters import validate_activation
-from nnexp.model.importance import add_importances
-from nnexp.model.intervals import fit_calibration
 from nnexp.model.model import Model
-from nnexp.model.predictions import Predictions, pool_predictions, predict_dataset_rows
-from nnexp.network import Array
+from nnexp.model.predictions import pool_predictions
 from nnexp.status import DIVERGED
 from nnexp.workflows.export_selection import select_fold_runs, select_run
-from nnexp.workflows.stored_runs import StoredRuns, Threshold, apply_threshold
+from nnexp.workflows.stored_runs import StoredRuns, Threshold, add_calibrations, measure_model
 
 MAX_REFIT_SEED_COUNT = 5
 
@@ -49,13 +46,7 @@ def _load_model(runs: StoredRuns, seed: int | None, fold: int, threshold: Thresh
             raise InputError(f"--threshold {threshold} needs the training rows: {error}") from None
         notify(f"The columns are not ranked and there are no intervals, which need the data: {error}")
         return model.apply_threshold(threshold)
-    model = apply_threshold(model, threshold, runs.dataset, training_rows)
-    model = add_importances(model, runs.dataset, training_rows)
-    predictions = predict_dataset_rows(
-        model, runs.dataset, test_rows if len(test_rows) else training_rows, training_rows
-    )
-    model = model.add_scores(summarize_scores([predictions], "test" if len(test_rows) else "train"))
-    return _add_calibrations(model, predictions) if len(test_rows) else model
+    return measure_model(model, threshold, runs.dataset, training_rows, test_rows)
 
 
 def _refit_model(runs: StoredRuns, seed: int | None, threshold: Threshold) -> Model:
@@ -73,25 +64,11 @@ def _refit_model(runs: StoredRuns, seed: int | None, threshold: Threshold) -> Mo
         held_out = pool_predictions([runs.predict_test_rows(index) for index, _ in select_fold_runs(cell)])
         is_evaluation_run = cell.runs["seed"] >= FIRST_EVALUATION_SEED
         is_reported = (is_evaluation_run == is_evaluation_run.any()) & (cell.runs["status"] != DIVERGED)
-        predictions = (
-            runs.predict_test_rows(index, threshold) for index in np.flatnonzero(is_reported).tolist()
-        )
+        run_indices = np.flatnonzero(is_reported).tolist()
+        predictions = (runs.predict_test_rows(index, threshold) for index in run_indices)
         origin["before_refit"] = {"folds": cell.info.data.folds} | summarize_scores(predictions, "test")
     seed_count = min(len(np.unique(cell.runs["seed"])), MAX_REFIT_SEED_COUNT)
     seeds = range(seed_count) if seed is None else range(seed, seed + 1)
-
-    def select_refitted_run(columns: dict[str, Array], candidates: Array) -> tuple[int, str]:
-        run_index, criterion = summary.select_preferred_run(replace(cell, runs=columns), candidates)
-        return run_index, f" and chosen from {len(seeds)} by {criterion}"
-
-    model = fit_model(dataset, method, seeds, select_refitted_run if len(seeds) > 1 else None, threshold)
+    model = fit_model(dataset, method, seeds, threshold)
     model = replace(model, origin=model.origin | origin)
-    return _add_calibrations(model, held_out) if held_out else model
-
-
-def _add_calibrations(model: Model, held_out: Predictions) -> Model:
-    if model.classes:
-        return model
-    return replace(
-        model, calibrations=list(map(fit_calibration, held_out.predicted, held_out.actual, strict=True))
-    )
+    return add_calibrations(model, held_out) if held_out else model

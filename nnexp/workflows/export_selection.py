@@ -98,7 +98,7 @@ def select_run(cell: StoredCell, seed: int | None, fold: int) -> tuple[int, str]
         )
     if seed is not None:
         return int(run_indices[0]), "as requested"
-    run_index, criterion = summary.select_preferred_run(cell, run_indices)
+    run_index, criterion = summary.select_preferred_run(cell.runs, run_indices)
     return run_index, f"chosen from {int(is_candidate.sum())} by {criterion}"
 
 

@@ -1,35 +1,21 @@
 """Fits one model to all rows of a data set, with no files: for the estimators and `export --refit`."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from nnexp.analysis.summary import select_preferred_run
 from nnexp.data.dataset import Dataset
 from nnexp.errors import InputError
-from nnexp.model.description import summarize_scores
-from nnexp.model.importance import add_importances
 from nnexp.model.model import Model, build_model, extract_run_scores
-from nnexp.model.predictions import predict_dataset_rows
-from nnexp.network import Array
 from nnexp.status import DIVERGED
 from nnexp.trainers.fitting import fit_methods
 from nnexp.trainers.method import Method
-from nnexp.workflows.stored_runs import Threshold, apply_threshold
+from nnexp.workflows.stored_runs import Threshold, measure_model
 
 MAX_SEED = 10**18  # fits int64
 
-# From the columns of the runs table and the indices of the candidate runs to one index and the reason.
-type RunSelector = Callable[[dict[str, Array], Array], tuple[int, str]]
 
-
-def fit_model(
-    dataset: Dataset,
-    method: Method,
-    seeds: range,
-    select_run: RunSelector | None = None,
-    threshold: Threshold = None,
-) -> Model:
-    """Fit `method` to `dataset`, which has no test rows. `select_run` chooses among several `seeds`."""
+def fit_model(dataset: Dataset, method: Method, seeds: range, threshold: Threshold = None) -> Model:
+    """Fit `method` to `dataset`, which has no test rows, and return the preferred run of `seeds`."""
     if not 0 <= seeds[0] <= MAX_SEED:
         raise InputError(f"The seed is {seeds[0]}. Give an integer from 0 to {MAX_SEED}.")
     if errors := [
@@ -42,8 +28,9 @@ def fit_model(
     candidates = np.flatnonzero(runs["status"] != DIVERGED)
     if not len(candidates):
         raise InputError(f"{method.name} diverged on all rows. Choose another seed or other settings.")
-    run_index, reason = select_run(runs, candidates) if select_run else (int(candidates[0]), "")
+    run_index, criterion = select_preferred_run(runs, candidates)
     holdout = f" ({method.validation_fraction:.0%} as validation rows)" if method.validation_fraction else ""
+    reason = f" and chosen from {len(seeds)} by {criterion}" if len(seeds) > 1 else ""
     choice = f"trained on all rows{holdout}{reason}"
     origin = {"dataset": dataset.name, "method": method.name, "choice": choice}
     scores, settings = extract_run_scores(runs, run_index), {"settings": method.model_dump(mode="json")}
@@ -51,5 +38,4 @@ def fit_model(
         result.network, result.weights[run_index], split.describe_encoding(), origin | scores | settings
     )
     rows = np.arange(len(dataset.split_assignments))
-    model = add_importances(apply_threshold(model, threshold, dataset, rows), dataset, rows)
-    return model.add_scores(summarize_scores([predict_dataset_rows(model, dataset, rows, rows)], "train"))
+    return measure_model(model, threshold, dataset, rows, test_rows=rows[:0])

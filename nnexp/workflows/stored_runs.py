@@ -14,6 +14,9 @@ from nnexp.data.loading import load_file, load_named
 from nnexp.data.readers.frame import Table
 from nnexp.data.spec import DataSpec
 from nnexp.errors import InputError
+from nnexp.model.description import summarize_scores
+from nnexp.model.importance import add_importances
+from nnexp.model.intervals import fit_calibration
 from nnexp.model.model import Model, build_model, extract_run_scores
 from nnexp.model.predictions import Predictions, predict_dataset_rows
 from nnexp.network import Array
@@ -26,7 +29,27 @@ if TYPE_CHECKING:
 type Threshold = float | Literal["balanced"] | None
 
 
-def apply_threshold(model: Model, threshold: Threshold, dataset: Dataset, training_rows: Array) -> Model:
+def measure_model(
+    model: Model, threshold: Threshold, dataset: Dataset, training_rows: Array, test_rows: Array
+) -> Model:
+    """Return `model` with `threshold`, importances, and its scores on `test_rows`, else `training_rows`."""
+    model = _apply_threshold(model, threshold, dataset, training_rows)
+    model = add_importances(model, dataset, training_rows)
+    rows = test_rows if len(test_rows) else training_rows
+    predictions = predict_dataset_rows(model, dataset, rows, training_rows)
+    scores = summarize_scores([predictions], "test" if len(test_rows) else "train")
+    model = replace(model, origin=model.origin | scores | {"scored_threshold": model.threshold})
+    return add_calibrations(model, predictions) if len(test_rows) else model
+
+
+def add_calibrations(model: Model, held_out: Predictions) -> Model:
+    if model.classes:
+        return model
+    calibrations = list(map(fit_calibration, held_out.predicted, held_out.actual, strict=True))
+    return replace(model, calibrations=calibrations)
+
+
+def _apply_threshold(model: Model, threshold: Threshold, dataset: Dataset, training_rows: Array) -> Model:
     """Return `model` with `threshold`. `balanced` is the frequency of the second class in `training_rows`.
 
     For calibrated probabilities, that threshold maximises the balanced accuracy.
@@ -121,12 +144,8 @@ class StoredRuns:
         """Return the model of the run at `run_index`. `reason` describes how that run was selected."""
         cell, info = self.cell, self.cell.info
         batch, network, weights = cell.load_network(run_index)
-        origin: dict[str, Any] = {
-            "experiment": cell.experiment,
-            "dataset": info.data.name,
-            "method": info.method,
-            "choice": reason,
-        }
+        origin: dict[str, Any] = {"experiment": cell.experiment, "dataset": info.data.name}
+        origin |= {"method": info.method, "choice": reason}
         origin |= {"fold": batch.header.fold} if info.data.folds else {}
         origin |= extract_run_scores(cell.runs, run_index)
         origin |= {"baseline": batch.header.baseline, "settings": info.settings}
@@ -135,5 +154,5 @@ class StoredRuns:
 
     def predict_test_rows(self, run_index: int, threshold: Threshold = None) -> Predictions:
         training_rows, test_rows = self.get_rows(int(self.cell.runs["fold"][run_index]))
-        model = apply_threshold(self.load_model(run_index), threshold, self.dataset, training_rows)
+        model = _apply_threshold(self.load_model(run_index), threshold, self.dataset, training_rows)
         return predict_dataset_rows(model, self.dataset, test_rows, training_rows)

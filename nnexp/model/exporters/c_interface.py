@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder
-from nnexp.model.description import describe_origin, describe_score, describe_size
+from nnexp.model.description import describe_numeric_input, describe_origin, describe_score, describe_size
 from nnexp.model.exporters import c_syntax
 from nnexp.model.exporters.float_precision import MAX_FLOAT
 from nnexp.model.json_format import encode_json
@@ -78,9 +78,7 @@ def render_header(template_name: str, model: Model, name: str, **values: Any) ->
             _describe_input(model, each, levels.get(i)) for i, each in enumerate(model.inputs)
         ],
         levels=[constant for constants in levels.values() for constant in constants],
-        outputs=names.define_constants(
-            "CLASS" if model.classes else "OUTPUT", model.classes or [each.name for each in model.targets]
-        ),
+        outputs=names.define_constants("CLASS" if model.classes else "OUTPUT", model.output_names),
         is_classification=bool(model.classes),
         threshold=model.threshold,
         decision="the most probable class"
@@ -99,9 +97,4 @@ def render_header(template_name: str, model: Model, name: str, **values: Any) ->
 def _describe_input(model: Model, encoder: ColumnEncoder, levels: list[_Constant] | None) -> str:
     if not isinstance(encoder, NumericScaler):
         return f"{encoder.name}: a level constant" + (f", such as {levels[0].identifier}" if levels else "")
-    schema = model.schema.columns.get(encoder.name)
-    kind = "days since 1970-01-01" if schema and schema.type == "date" else "a number"
-    bounds = encoder.training_range
-    return f"{encoder.name}: {kind}" + (
-        f", {bounds[0]:.10g} to {bounds[1]:.10g} in training" if bounds else ""
-    )
+    return f"{encoder.name}: {describe_numeric_input(model, encoder)}"

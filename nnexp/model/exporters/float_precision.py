@@ -1,14 +1,11 @@
 """Estimates how much a model's predictions change in single precision."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from nnexp.data.encoding import ColumnEncoder, NumericScaler
-from nnexp.data.input_transform import AsinhTransform
+from nnexp.data.encoding import NumericScaler
 from nnexp.errors import InputError
 from nnexp.model.model import Model
-from nnexp.model.probe_rows import draw_probe_rows
+from nnexp.model.probe_rows import draw_probe_rows, round_model
 from nnexp.network import Array
 
 MAX_ERROR = 1e-3  # in probability, or in standard deviations of the target
@@ -27,9 +24,8 @@ def check_float_precision(model: Model) -> float:
     """
     raw = draw_probe_rows(model)
     with np.errstate(all="ignore"):
-        rounded = replace(
-            model, weights=_perturb_weights(model), inputs=list(map(_round_encoder, model.inputs))
-        )
+        rounded = round_model(model, _round)
+        _perturb_biases(rounded)
         expected, actual = model.compute_outputs(raw), rounded.compute_outputs(_round(raw))
         errors = {"the weights": np.abs(actual - expected).max()}
         input_errors = [
@@ -65,9 +61,7 @@ def compute_unit_divisor(model: Model) -> float:
     """
     network, scales = model.network, [each.scale for each in model.targets if isinstance(each, NumericScaler)]
     input_bounds = np.ones(network.sizes[0])  # of the magnitude of each input unit
-    for unit, scaler in zip(
-        model.input_encoder.list_units_by_kind()[0], model.input_encoder.scalers, strict=False
-    ):
+    for unit, scaler in model.list_scaled_units():
         input_bounds[unit] = (MAX_ASINH if scaler.transform else MAX_FLOAT) / scaler.scale
         scales.append(scaler.scale)
     bounds, largest_bound = input_bounds, input_bounds.max(initial=1.0)
@@ -94,20 +88,9 @@ def _round(values: Array | float) -> Array:
     return np.where(np.abs(values) <= MAX_MAGNITUDE, np.asarray(values, np.float32), np.nan).astype(float)
 
 
-def _perturb_weights(model: Model) -> Array:
-    """Return the rounded weights, with the propagated error of the hidden activations added to the biases."""
-    weights = _round(model.weights)
+def _perturb_biases(model: Model) -> None:
+    """Add the propagated error of the hidden activations to the biases of `model`, in place."""
     if model.network.activation != "relu":
-        for layer in model.network.layers(weights)[1:]:
+        for layer in model.network.layers(model.weights)[1:]:
             signs = np.resize([1, -1], len(layer))  # softmax would cancel equal changes
             layer[:, -1] += signs * ACTIVATION_ERROR * np.linalg.norm(layer[:, :-1], axis=1)
-    return weights
-
-
-def _round_encoder(encoder: ColumnEncoder) -> ColumnEncoder:
-    if not isinstance(encoder, NumericScaler):
-        return encoder
-    fill, offset, scale = _round(np.array([encoder.fill, encoder.offset, encoder.scale]))
-    if transform := encoder.transform:
-        transform = AsinhTransform(*_round(np.array([transform.center, transform.width])))
-    return replace(encoder, fill=fill, offset=offset, scale=scale, transform=transform)

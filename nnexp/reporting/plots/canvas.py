@@ -67,7 +67,8 @@ class Drawing:
 
 def wrap_text(text: str, width: float, font_size: float = FONT_SIZE, max_line_count: int | None = 4) -> str:
     """Break `text` into lines of at most `width` inches, unless its characters are unusually uneven."""
-    text = " ".join(text.split())
+    # Under an ASCII locale, a name from the file system has surrogate escapes, which Matplotlib rejects.
+    text = " ".join(text.encode(errors="surrogateescape").decode(errors="replace").split())
     if (text_width := measure_text_width(text, font_size)) <= width:
         return text
     character_count = max(8, int(0.95 * len(text) * width / text_width))

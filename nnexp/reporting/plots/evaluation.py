@@ -27,16 +27,13 @@ def draw_errors(predictions: Predictions) -> Iterator[Drawing]:
     if predictions.task == "classification":
         yield _draw_class_errors(predictions)
     else:
-        yield from (
-            _draw_residuals(predictions, index) for index in range(len(predictions.names[: len(COLORS)]))
-        )
+        for index in range(min(len(predictions.names), len(COLORS))):
+            yield _draw_residuals(predictions, index)
 
 
 def _draw_residuals(predictions: Predictions, index: int) -> Drawing:
-    name, rows = (
-        predictions.names[index],
-        np.random.default_rng(0).permutation(predictions.row_count)[:MAX_POINT_COUNT],
-    )
+    name = predictions.names[index]
+    rows = np.random.default_rng(0).permutation(predictions.row_count)[:MAX_POINT_COUNT]
     predicted, actual = predictions.predicted[index, rows], predictions.actual[index, rows]
     residuals, x_scale = actual - predicted, _fit_narrow_scale(predicted, "Prediction")
     sample = f"{len(rows):,} random rows" if len(rows) < predictions.row_count else "each row"
@@ -56,25 +53,18 @@ def _draw_residuals(predictions: Predictions, index: int) -> Drawing:
 
 
 def _draw_class_errors(predictions: Predictions) -> Drawing:
-    names, percent_scale = predictions.names, fit_scale([0, 100], "%")
+    names = predictions.names
     if is_binary := len(names) == 2:
         assert predictions.probabilities is not None
-        x_values = np.unique(
-            [*np.quantile(predictions.probabilities[1], np.linspace(0, 1, 101)), *np.linspace(0, 1, 101)]
-        )
-        rates, rarer = (
-            evaluation.build_threshold_columns(predictions, x_values),
-            names[evaluation.get_rarer_class(predictions)],
-        )
-        first_panel = Panel(
-            fit_scale([0, 1], f"Threshold for '{_shorten_label(names[1])}'"),
-            percent_scale,
-            f"Finding '{rarer}'",
-        )
+        steps = np.linspace(0, 1, 101)
+        x_values = np.union1d(np.quantile(predictions.probabilities[1], steps), steps)
+        rates = evaluation.build_threshold_columns(predictions, x_values)
+        x_scale = fit_scale([0, 1], f"Threshold for '{_shorten_label(names[1])}'")
+        title = f"Finding '{names[evaluation.get_rarer_class(predictions)]}'"
     else:
         x_values, rates = np.arange(len(names)), evaluation.build_class_columns(predictions)
         labels = [_shorten_label(name, max(3, 36 // len(names))) for name in names]
-        first_panel = Panel(build_category_scale(labels, "Class"), percent_scale, "By class")
+        x_scale, title = build_category_scale(labels, "Class"), "By class"
     line = {} if is_binary else {"linestyle": "", "markerfacecolor": "none"}
     styles: dict[str, LineStyle] = {
         "precision": {"color": BLUE, "marker": "" if is_binary else "o", **line},
@@ -87,7 +77,7 @@ def _draw_class_errors(predictions: Predictions) -> Drawing:
     drawing = create_drawing(
         FigureText("Precision, recall and calibration", caption, list(styles.items())),
         [
-            first_panel,
+            Panel(x_scale, fit_scale([0, 100], "%"), title),
             Panel(fit_scale([0, 1], "Probability"), fit_scale([0, 1], "Observed frequency"), "Calibration"),
         ],
         _PANEL_SIZE,
@@ -111,9 +101,8 @@ def draw_effects(predictions: Predictions) -> Iterator[Drawing]:
         index = evaluation.get_rarer_class(predictions)
         subjects = [(f"the probability of '{names[index]}'", [index])]
     else:
-        subjects = [
-            ("the probabilities", sorted(np.argsort(-predictions.baseline, kind="stable")[: len(COLORS)]))
-        ]
+        most_frequent = np.argsort(-predictions.baseline, kind="stable")[: len(COLORS)]
+        subjects = [("the probabilities", sorted(most_frequent))]
     caption = (
         "The mean prediction if all rows had that value, most important input first. It shows no causation."
     )

@@ -42,7 +42,7 @@ def select_pruned_cells(group: Group, options: PlotOptions) -> PlottedCells:
 def select_exported_run(cell: StoredCell) -> tuple[int, str]:
     """Return the index of the run that `export` takes from the first fold, and its criterion."""
     folds = cell.runs["fold"]
-    run_index, criterion = summary.select_preferred_run(cell, np.flatnonzero(folds == folds[0]))
+    run_index, criterion = summary.select_preferred_run(cell.runs, np.flatnonzero(folds == folds[0]))
     return run_index, f"{criterion} on fold {folds[0]}" if cell.info.data.folds else criterion
 
 

@@ -23,7 +23,7 @@ _PERCENT_COLUMNS = ("precision", "recall", "f1", "accuracy", "balanced_accuracy"
 _HEADINGS = {"auc": "AUC", "rmse": "RMSE", "mae": "MAE"}
 
 
-def build_tables(title: str, predictions: Predictions) -> list[Table]:
+def build_prediction_tables(title: str, predictions: Predictions) -> list[Table]:
     tables = build_evaluation_tables(predictions)
     score_table = _build_score_table(title, predictions)
     if predictions.task == "regression":

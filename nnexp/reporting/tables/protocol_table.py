@@ -38,23 +38,24 @@ def _join_distinct(texts: Iterable[str]) -> str:
 
 
 def _build_record(row: StudyRow) -> dict[str, str]:
-    infos = [cell.info for cell in row.group.cells]
+    infos, seeds = [cell.info for cell in row.group.cells], row.tuning.reported_seeds
     record = {"network": _join_distinct("-".join(map(str, info.layers)) for info in infos)}
     if row.tuning.has_selection:
         record["selected_by"] = describe_selection_measure(row.tuning)
         record["selected_on"] = _join_distinct(
-            _describe_runs(cells[0] if seeds != ReportedSeeds.ODD else filter_seed_parity(cells[0], 0))
-            for cells, seeds in zip(
-                row.tuning.candidates.values(), row.tuning.reported_seeds.values(), strict=True
-            )
+            _describe_runs(filter_seed_parity(cell, 0) if seeds[method] == ReportedSeeds.ODD else cell)
+            for method, (cell, *_) in row.tuning.candidates.items()
         )
     record["reported_on"] = _join_distinct(map(_describe_runs, row.group.cells))
     for name in dict.fromkeys([*PROTOCOL_SETTINGS, *(name for info in infos for name in info.protocol)]):
-        record[name] = _join_distinct(
-            "tuned" if name in info.searched else format_short_value(info.settings[name])
-            for info in infos
-            if name in info.settings
-        )
+        texts = {
+            method: "tuned" if name in cell.info.searched else format_short_value(cell.info.settings[name])
+            for method, cell in row.cells.items()
+            if name in cell.info.settings
+        }
+        if texts:
+            methods = f" ({', '.join(texts)})" if len(texts) < len(infos) else ""
+            record[name] = _join_distinct(texts.values()) + methods
     return {name: text for name, text in record.items() if text}
 
 
