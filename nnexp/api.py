@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.evaluation import build_evaluation_tables, build_row_columns
 from nnexp.analysis.frames import build_curve_frame, build_path_frame, build_run_frame, get_identity
 from nnexp.config.documents import Config
@@ -189,7 +189,7 @@ def load_predictions(
     frames = []
     for results in read_results(Path(folder), _build_selection(experiment, where, latest), emit_warning):
         datasets: dict[str, Dataset] = {}
-        for cell in filter(summary.has_test_rows, results.cells):
+        for cell in filter(aggregates.has_test_rows, results.cells):
             runs, info = StoredRuns(results, cell, _list_paths(plugins), data, datasets), cell.info
             names = get_identity(cell) | {"cell": info.id}
             file = info.data.source.get("test") or info.data.source.get("path")

@@ -27,6 +27,7 @@ class SyntheticBatch:
     seeds: range
     header: SimpleNamespace
     load_arrays: Callable
+    runs = np.zeros(0, [("status", int)])  # without a validation loss, so that no curve is corrected
 
 
 def make_cell(method, runs, settings=None, *, dataset="d", is_latest=True, missing=0, baseline=None, **info):

@@ -13,9 +13,9 @@ import nnexp
 from nnexp.analysis.frames import build_path_frame
 from nnexp.analysis.groups import group_cells
 from nnexp.errors import InputError
-from nnexp.reporting.plots.encoding import render_figure
-from nnexp.reporting.plots.options import PlotOptions
-from nnexp.reporting.plots.path import draw_paths
+from nnexp.reporting.plots.plotted_cells import PlotOptions
+from nnexp.reporting.plots.pruning_paths import draw_paths
+from nnexp.reporting.plots.rendering import render_figure
 from nnexp.reporting.plots.sparsity import draw_sparsity
 
 

@@ -12,14 +12,14 @@ from synthetic_cells import make_cell, make_convergence_cell
 from nnexp.analysis.curves import compute_solved_steps
 from nnexp.analysis.groups import group_cells
 from nnexp.analysis.study import build_study
-from nnexp.analysis.tuning_curves import compute_expected_scores, compute_tuning_curves
+from nnexp.analysis.tuning import compute_expected_scores, compute_tuning_curves
 from nnexp.data.encoding import NumericScaler, OneHotEncoder
 from nnexp.data.input_transform import AsinhTransform
 from nnexp.network import Network
-from nnexp.reporting.plots import network, path, ranks, sweeps, tuning
+from nnexp.reporting.plots import network_diagram, pruning_paths, ranks, sweeps, tuning
 from nnexp.reporting.plots.axes import fit_scale, format_tick
-from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import METHOD_COLORS, assign_styles, get_color
+from nnexp.reporting.plots.plotted_cells import PlotOptions
 from nnexp.reporting.plots.sweep_axes import build_setting_axis
 
 OPTIONS = PlotOptions()
@@ -213,7 +213,7 @@ def test_costs_list_the_largest_network_within_each_multiple_of_the_selected_siz
         names=["weights", "test_accuracy", "selected"],
     )
     expected = ["30: 92.5 (+2.5)", "16: 90.0 (selected)", "7: 85.0 (−5.0)", "4: 70.0 (−20.0)"]
-    assert path.format_costs(steps, "test_accuracy").splitlines() == expected
+    assert pruning_paths.format_costs(steps, "test_accuracy").splitlines() == expected
 
 
 @pytest.mark.parametrize("has_hidden_unit", [True, False])
@@ -223,7 +223,7 @@ def test_a_graph_has_an_edge_for_each_weight_including_shortcuts(has_hidden_unit
     hidden_layer, output_layer = shape.layers(weights)
     hidden_layer[1, 0], output_layer[0, 1] = 2 * has_hidden_unit, -3 * has_hidden_unit
     shape.get_shortcut_weights(weights)[0, 2] = 5
-    graph = network.build_graph(shape, weights)
+    graph = network_diagram.build_graph(shape, weights)
     assert [list(units) for units in graph.heights] == (
         [[0, 2], [1], [0]] if has_hidden_unit else [[2], [], [0]]
     )
@@ -235,7 +235,7 @@ def test_a_graph_has_an_edge_for_each_weight_including_shortcuts(has_hidden_unit
 def test_input_names_show_transforms_and_missing_indicators():
     price = NumericScaler("price", 0, 0, 1, AsinhTransform(0, 1), has_missing_unit=True)
     soil = OneHotEncoder("soil", ["clay", "sand"], {})
-    assert network.list_input_names([price, soil]) == [
+    assert network_diagram.list_input_names([price, soil]) == [
         "asinh(price)",
         "price missing",
         "soil=clay",

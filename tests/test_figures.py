@@ -17,14 +17,14 @@ import nnexp
 from nnexp.analysis import curves
 from nnexp.analysis.groups import group_cells
 from nnexp.analysis.study import build_study
-from nnexp.analysis.tuning_curves import rank_trials
+from nnexp.analysis.tuning import rank_trials
 from nnexp.cli import figures as commands
 from nnexp.errors import InputError, RunsFailed
 from nnexp.reporting import plots
-from nnexp.reporting.plots import encoding
+from nnexp.reporting.plots import rendering
 from nnexp.reporting.plots.canvas import use_figure_style
-from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import METHOD_COLORS
+from nnexp.reporting.plots.plotted_cells import PlotOptions
 from nnexp.reporting.report import render_report
 from nnexp.status import MAX_EPOCHS, STOPPED
 from nnexp.store.results import read_results
@@ -259,7 +259,7 @@ def test_the_path_figure_marks_the_budget_and_the_reported_network(stored):
 @pytest.mark.parametrize("kind", ["solved", "sweep", "saturation"])
 def test_no_content_touches_an_edge(stored, kind):
     with use_figure_style():
-        figure = encoding.render_figure(draw_kind(stored.directory, "saturation", kind)[0], "png")
+        figure = rendering.render_figure(draw_kind(stored.directory, "saturation", kind)[0], "png")
     pixels = np.array(Image.open(io.BytesIO(figure.content)).convert("L"))
     assert min(pixels[:4].min(), pixels[-4:].min(), pixels[:, :4].min(), pixels[:, -4:].min()) == 255
 

@@ -147,12 +147,12 @@ def test_the_protocol_table_has_columns_for_what_differs_and_deviations_are_mark
     assert r"\label{tab:summary}" in latex
 
 
-def test_the_protocol_names_the_methods_of_a_setting_that_others_lack():
+def test_the_protocol_names_the_methods_that_lack_a_setting():
     cells = [
         make_cell("plugin", {"test_accuracy": [80, 82]}, {"patience": 50, "activation": "tanh"}),
         make_cell("ngarp", {"test_accuracy": [81, 83]}, {"activation": "tanh"}),
     ]
-    assert "activation tanh; validation fraction 0.2; patience 50 (plugin)." in render_cells(
+    assert "activation tanh; validation fraction 0.2; patience 50 (except ngarp)." in render_cells(
         cells, "markdown", summary=True
     )
 

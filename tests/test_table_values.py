@@ -14,8 +14,8 @@ from synthetic_cells import (
     render_cells,
 )
 
+from nnexp.analysis.aggregates import select_preferred_run
 from nnexp.analysis.frames import build_curve_frame, build_run_frame
-from nnexp.analysis.summary import select_preferred_run
 
 NAN = float("nan")
 

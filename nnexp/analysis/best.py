@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import (
     Group,
     ReportedSeeds,
@@ -50,13 +50,17 @@ def select_best_groups(group: Group) -> list[Group]:
 
 def compute_selection_key(cell: StoredCell, column: str) -> tuple[float, ...]:
     """Return the key by which the runs of `cell` compete. Less is better."""
-    diverged_count = summary.count_diverged_runs(cell)
+    diverged_count = aggregates.count_diverged_runs(cell)
     if column == EPOCHS:
-        return summary.compute_expected_epochs(cell), summary.compute_median(cell, ERROR), diverged_count
-    loss = get_metric(column).loss_sign * summary.compute_average(cell, column)
+        return (
+            aggregates.compute_expected_epochs(cell),
+            aggregates.compute_median(cell, ERROR),
+            diverged_count,
+        )
+    loss = get_metric(column).loss_sign * aggregates.compute_average(cell, column)
     if column == ERROR:
         return loss, diverged_count
-    return diverged_count, loss, summary.compute_mean(cell, WEIGHTS)
+    return diverged_count, loss, aggregates.compute_mean(cell, WEIGHTS)
 
 
 def filter_seed_parity(cell: StoredCell, parity: int) -> StoredCell:
@@ -113,7 +117,7 @@ def _get_selection_column(group: Group, sweeps: list[Sweep]) -> str:
     first = group.cells[0]
     tuned_cells = [sweep.cells for sweep in sweeps if len(sweep.cells) > 1] or [group.cells]
     has_validation = all(any(VALIDATION_LOSS in cell.runs for cell in cells) for cells in tuned_cells)
-    if summary.has_test_rows(first) and (has_validation or not group.has_target_error):
+    if aggregates.has_test_rows(first) and (has_validation or not group.has_target_error):
         return VALIDATION_LOSS
     return group.ranked_column
 

@@ -6,7 +6,7 @@ from functools import partial
 from math import nan
 from typing import Any
 
-from nnexp.analysis import statistics, summary
+from nnexp.analysis import aggregates, statistics
 from nnexp.analysis.groups import Group, is_comparable
 from nnexp.analysis.statistics import ALPHA, Effect, Interval, SpeedUp
 from nnexp.metrics import EPOCHS, WEIGHTS
@@ -33,9 +33,9 @@ class Comparison:
     def to_record(self, cell: StoredCell) -> dict[str, Any]:
         record: dict[str, Any] = {"is_baseline": cell is self.baseline}
         if self.group.has_target_error:
-            record |= _build_interval_record("solved", summary.compute_solved_interval(cell))
+            record |= _build_interval_record("solved", aggregates.compute_solved_interval(cell))
         for column in self.effects:
-            record |= _build_interval_record(column, summary.compute_interval(cell, column))
+            record |= _build_interval_record(column, aggregates.compute_interval(cell, column))
         if epochs := self.epoch_comparisons.get(cell):
             record |= {"speed_up": epochs.speed_up.value, "speed_up_bound": epochs.speed_up.bound}
             record |= _build_interval_record("speed_up", epochs.speed_up.interval)
@@ -43,11 +43,8 @@ class Comparison:
         for column, effects in self.effects.items():
             effect = effects.get(cell, NO_EFFECT)
             name = "faster_percent" if column == EPOCHS else f"{column}_difference"
-            record |= {
-                name: effect.value,
-                **_build_interval_record(name, effect.interval),
-                f"{name}_p": effect.p,
-            }
+            record |= {name: effect.value, **_build_interval_record(name, effect.interval)}
+            record[f"{name}_p"] = effect.p
         return record
 
 
@@ -65,7 +62,7 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
         tests: dict[StoredCell, Callable[[float], Effect]] = {}
         for cell in others:
             assert baseline is not None
-            baseline_values, values = summary.pair_by_seed(baseline, cell, column)
+            baseline_values, values = aggregates.pair_by_seed(baseline, cell, column)
             if len(values) and column == EPOCHS:
                 limits = int(baseline.runs[EPOCHS].max()), int(cell.runs[EPOCHS].max())
                 counts = int((values < baseline_values).sum()), int((values > baseline_values).sum())
@@ -79,11 +76,11 @@ def compare_cells(group: Group, baseline: StoredCell | None) -> Comparison:
 
 
 def _list_compared_columns(group: Group) -> list[str]:
-    test_columns = summary.list_pooled_test_columns(group.cells)
+    test_columns = aggregates.list_pooled_test_columns(group.cells)
     if group.compares_convergence:
         return [group.ranked_column, *test_columns]
-    scores = test_columns or summary.list_score_columns(group.cells)
-    return [*scores, WEIGHTS] if WEIGHTS in summary.list_metric_columns(group.cells) else scores
+    scores = test_columns or aggregates.list_score_columns(group.cells)
+    return [*scores, WEIGHTS] if WEIGHTS in aggregates.list_metric_columns(group.cells) else scores
 
 
 def _run_holm_procedure(tests: dict[StoredCell, Callable[[float], Effect]]) -> dict[StoredCell, Effect]:

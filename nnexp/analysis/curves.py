@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.metrics import EPOCHS, get_metric
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
@@ -52,11 +52,13 @@ def compute_output_changes(cell: StoredCell) -> OutputChanges | None:
     values[curves.epochs[indices] > cell.runs[EPOCHS][curves.run_indices, None]] = np.nan
     if not np.isfinite(values).any():
         return None
-    return OutputChanges(curves.epochs[indices], values, summary.get_converged_mask(cell)[curves.run_indices])
+    return OutputChanges(
+        curves.epochs[indices], values, aggregates.get_converged_mask(cell)[curves.run_indices]
+    )
 
 
 def compute_solved_steps(cell: StoredCell, last_epoch: int) -> tuple[Array, Array]:
     """Return epochs from 1 to `last_epoch`, and the percentage of runs solved by each of them."""
-    solved_epochs = np.sort(cell.runs[EPOCHS][summary.get_converged_mask(cell)])
+    solved_epochs = np.sort(cell.runs[EPOCHS][aggregates.get_converged_mask(cell)])
     epochs = np.union1d(solved_epochs.clip(1), [1, last_epoch])
     return epochs, 100 * solved_epochs.searchsorted(epochs, side="right") / len(cell)

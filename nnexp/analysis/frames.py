@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnexp import metrics
-from nnexp.analysis import published, summary
-from nnexp.analysis.paths import has_paths, load_paths
+from nnexp.analysis import aggregates, published
+from nnexp.analysis.pruning_paths import has_paths, load_paths
 from nnexp.csv_output import format_setting
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS, WEIGHTS
@@ -177,23 +177,23 @@ def build_cell_record(cell: StoredCell) -> dict[str, Any]:
     record: dict[str, Any] = {
         "runs": len(cell),
         "missing": cell.missing_run_count,
-        "diverged": summary.count_diverged_runs(cell),
+        "diverged": aggregates.count_diverged_runs(cell),
     }
-    if summary.has_target_error(cell):
-        record["solved"] = summary.compute_solved_percent(cell)
-        record[EPOCHS] = summary.compute_median(cell, EPOCHS)
+    if aggregates.has_target_error(cell):
+        record["solved"] = aggregates.compute_solved_percent(cell)
+        record[EPOCHS] = aggregates.compute_median(cell, EPOCHS)
         record[f"{EPOCHS}_censored"] = record[EPOCHS] == inf
-        record[f"{EPOCHS}_with_restarts"] = summary.compute_expected_epochs(cell)
-    if summary.is_iterative(cell):
-        record |= {column: summary.compute_median(cell, column) for column in (EPOCHS, ERROR)}
+        record[f"{EPOCHS}_with_restarts"] = aggregates.compute_expected_epochs(cell)
+    if aggregates.is_iterative(cell):
+        record |= {column: aggregates.compute_median(cell, column) for column in (EPOCHS, ERROR)}
     for column in filter(metrics.is_metric, cell.runs):
         if column in cell.info.settings:
             continue
-        if column != EVIDENCE and not summary.is_summarized_by_median(column):
-            record[column] = summary.compute_mean(cell, column)
-            record[f"{column}_sd"] = summary.compute_sd(cell, column)
+        if column != EVIDENCE and not aggregates.is_summarized_by_median(column):
+            record[column] = aggregates.compute_mean(cell, column)
+            record[f"{column}_sd"] = aggregates.compute_sd(cell, column)
         if metrics.get_partition(column) == "test":
-            record[f"{column}_baseline"] = summary.get_baseline_score(cell, column)
+            record[f"{column}_baseline"] = aggregates.get_baseline_score(cell, column)
     record |= published.build_published_record(cell)
     return _get_cell_values(cell) | record | {"superseded": cell.superseded}
 

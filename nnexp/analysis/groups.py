@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.csv_output import format_setting
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.metrics import EPOCHS, ERROR, VALIDATION_LOSS
@@ -59,7 +59,7 @@ class Group:
 
     @property
     def has_target_error(self) -> bool:
-        return self.compares_convergence and summary.has_target_error(self.cells[0])
+        return self.compares_convergence and aggregates.has_target_error(self.cells[0])
 
     @cached_property
     def has_trials(self) -> bool:
@@ -70,7 +70,7 @@ class Group:
         """The metric by which methods are compared."""
         if self.compares_convergence:
             return EPOCHS if self.has_target_error else ERROR
-        return summary.get_reported_score(self.cells[0])
+        return aggregates.get_reported_score(self.cells[0])
 
     @property
     def sensitivity_column(self) -> str:
@@ -79,7 +79,7 @@ class Group:
             return self.ranked_column
         if all(VALIDATION_LOSS in cell.runs for cell in self.cells):
             return VALIDATION_LOSS
-        return summary.get_main_score(self.cells[0], "train")
+        return aggregates.get_main_score(self.cells[0], "train")
 
     @cached_property
     def tuned_settings(self) -> tuple[str, ...]:
@@ -113,8 +113,8 @@ def group_cells(cells: Sequence[StoredCell]) -> list[Group]:
     members: dict[tuple[Any, ...], list[StoredCell]] = defaultdict(list)
     evaluations = {}
     for cell in cells:
-        compares_convergence = summary.has_target_error(cell) or (
-            cell.info.data.generated and summary.is_iterative(cell)
+        compares_convergence = aggregates.has_target_error(cell) or (
+            cell.info.data.generated and aggregates.is_iterative(cell)
         )
         rule = tuple(cell.info.settings.get(name) for name in STOPPING) if compares_convergence else ()
         is_evaluation = cell.runs["seed"] >= FIRST_EVALUATION_SEED
@@ -135,12 +135,15 @@ def is_trial(cell: StoredCell) -> bool:
     return cell.info.trial is not None
 
 
+def list_non_default_names(cells: Sequence[StoredCell], excluded: Collection[str]) -> list[str]:
+    names = dict.fromkeys(name for cell in cells for name in cell.info.non_default_names)
+    return [name for name in names if name not in excluded]
+
+
 def find_differing_settings(cells: Sequence[StoredCell], excluded: Collection[str] = ()) -> list[str]:
     """Return the settings that the user chose in some cell and that have several values among `cells`."""
-    non_default_names = dict.fromkeys(
-        name for cell in cells for name in cell.info.non_default_names if name not in excluded
-    )
-    return [name for name in non_default_names if len(group_methods_by_value(cells, name)) > 1]
+    names = list_non_default_names(cells, excluded)
+    return [name for name in names if len(group_methods_by_value(cells, name)) > 1]
 
 
 def group_methods_by_value(cells: Sequence[StoredCell], setting: str) -> dict[str, dict[str, None]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.metrics import EPOCHS, is_metric
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
@@ -33,7 +33,7 @@ def compute_percentile(cell: StoredCell, column: str) -> float | None:
 def round_to_published(cell: StoredCell, column: str, value: float) -> Array:
     """Return the runs' values at the precision of the published `value`: 97.2 also stands for 97.22."""
     decimal_count = len(np.format_float_positional(value).partition(".")[2])
-    return summary.get_metric_values(cell, column).round(max(1, decimal_count))
+    return aggregates.get_metric_values(cell, column).round(max(1, decimal_count))
 
 
 def build_published_record(cell: StoredCell) -> dict[str, Any]:

@@ -10,10 +10,10 @@ from math import ceil, isfinite, isinf, log2
 
 import numpy as np
 
-from nnexp.analysis import statistics, summary
+from nnexp.analysis import aggregates, statistics
 from nnexp.analysis.best import select_best_settings
 from nnexp.analysis.groups import Group, Tuning, group_cells, is_comparable
-from nnexp.analysis.paths import get_starting_size, limit_sizes
+from nnexp.analysis.pruning_paths import get_starting_size, limit_sizes
 from nnexp.analysis.statistics import ALPHA, FriedmanResult
 from nnexp.errors import InputError, format_list, format_suggestion
 from nnexp.metrics import EPOCHS, WEIGHTS, get_metric
@@ -82,7 +82,10 @@ class Study:
     def scores(self) -> Array:
         """Shape (dataset_count, method_count), in the metric of each row."""
         return np.array(
-            [[summary.compute_average(row.cells[m], row.column) for m in self.methods] for row in self.rows]
+            [
+                [aggregates.compute_average(row.cells[m], row.column) for m in self.methods]
+                for row in self.rows
+            ]
         )
 
     @cached_property
@@ -108,7 +111,10 @@ class Study:
     def cpu_time_ranks(self) -> Array | None:
         """`ranks` by the CPU time to the target, of the rows that have one. None if no row has its times."""
         keys = [
-            [_compute_rank_key(cell, EPOCHS, summary.compute_cpu_seconds_to_target(cell)) for cell in cells]
+            [
+                _compute_rank_key(cell, EPOCHS, aggregates.compute_cpu_seconds_to_target(cell))
+                for cell in cells
+            ]
             for cells in ([row.cells[m] for m in self.methods] for row in self.rows if row.column == EPOCHS)
         ]
         return np.array(list(map(rank_keys, keys))) if keys and not np.isnan(keys).any() else None
@@ -137,7 +143,7 @@ class Study:
     def sum_cpu_seconds(self, method: str) -> float:
         """Return the CPU time of the tuning runs of all settings of `method`."""
         cells = [cell for row in self.rows for cell in row.tuning.candidates[method]]
-        return sum(len(cell) * summary.compute_cpu_seconds_per_run(cell) for cell in cells)
+        return sum(len(cell) * aggregates.compute_cpu_seconds_per_run(cell) for cell in cells)
 
     def list_deviations(self, method: str) -> list[str]:
         """Return the settings of the shared protocol that `method` does not follow."""
@@ -146,7 +152,8 @@ class Study:
     def compute_used_size_percent(self, method: str) -> float:
         """Return the mean size of the networks of `method` as a percentage of the weight limit."""
         shares = [
-            summary.compute_average(row.cells[method], WEIGHTS) / (row.weight_limit or 1) for row in self.rows
+            aggregates.compute_average(row.cells[method], WEIGHTS) / (row.weight_limit or 1)
+            for row in self.rows
         ]
         return 100 * sum(shares) / len(shares)
 
@@ -163,11 +170,9 @@ class Study:
         outcomes = [self.count_outcomes(first, [second]) for first, second in self.tested_pairs]
         p_values = statistics.adjust_holm([statistics.compute_sign_test(w, n).p for w, _, n in outcomes])
         pairs = {}
-        for (first, second), (wins, ties, losses), p in zip(
-            self.tested_pairs, outcomes, p_values, strict=True
-        ):
-            pairs[first, second] = PairResult(wins, ties, losses, p)
-            pairs[second, first] = PairResult(losses, ties, wins, p)
+        for pair, (wins, ties, losses), p in zip(self.tested_pairs, outcomes, p_values, strict=True):
+            pairs[pair] = PairResult(wins, ties, losses, p)
+            pairs[pair[::-1]] = PairResult(losses, ties, wins, p)
         return pairs
 
     @property
@@ -189,8 +194,10 @@ def _compute_rank_key(cell: StoredCell, column: str, value: float | None = None)
 
     Among unsolved medians, the share solved decides.
     """
-    loss = get_metric(column).loss_sign * (summary.compute_average(cell, column) if value is None else value)
-    solved_percent = summary.compute_solved_percent(cell) if column == EPOCHS and isinf(loss) else 0.0
+    loss = get_metric(column).loss_sign * (
+        aggregates.compute_average(cell, column) if value is None else value
+    )
+    solved_percent = aggregates.compute_solved_percent(cell) if column == EPOCHS and isinf(loss) else 0.0
     return float(f"{loss:.11e}"), -solved_percent  # rounded, so that the order of a sum breaks no tie
 
 
@@ -205,11 +212,11 @@ def _test_inferiority(cell: StoredCell, best: StoredCell, column: str) -> float:
 
     Medians take the sign test, which unsolved runs do not affect, and means the paired t-test.
     """
-    best_values, values = summary.pair_by_seed(best, cell, column)
-    if summary.is_summarized_by_median(column):
+    best_values, values = aggregates.pair_by_seed(best, cell, column)
+    if aggregates.is_summarized_by_median(column):
         loss_count, win_count = int((values > best_values).sum()), int((values < best_values).sum())
         return statistics.compute_sign_test(win_count, loss_count).p if loss_count > win_count else 1.0
-    if not isfinite(summary.compute_average(cell, column)):
+    if not isfinite(aggregates.compute_average(cell, column)):
         return 0.0
     differences = np.where(np.isclose(values, best_values, 1e-11, 0), 0, values - best_values)
     is_worse = get_metric(column).loss_sign * differences.sum() > 0

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.study import Study, StudyRow
 from nnexp.metrics import EPOCHS, WEIGHTS
 
@@ -38,12 +38,12 @@ def build_study_records(study: Study, includes_cpu_time: bool = False) -> list[d
 
 def _build_dataset_record(row: StudyRow, method: str, includes_cpu_time: bool) -> dict[str, Any]:
     cell = row.cells[method]
-    record: dict[str, Any] = {row.column: summary.compute_average(cell, row.column)}
-    record["low"], record["high"] = summary.compute_interval(cell, row.column)
+    record: dict[str, Any] = {row.column: aggregates.compute_average(cell, row.column)}
+    record["low"], record["high"] = aggregates.compute_interval(cell, row.column)
     record |= {"runs": len(cell), "among_best": method in row.best_methods}
     if row.column == EPOCHS:
-        record["solved"] = summary.compute_solved_percent(cell)
-        record |= {"cpu_seconds": summary.compute_cpu_seconds_to_target(cell)} if includes_cpu_time else {}
+        record["solved"] = aggregates.compute_solved_percent(cell)
+        record |= {"cpu_seconds": aggregates.compute_cpu_seconds_to_target(cell)} if includes_cpu_time else {}
     if row.weight_limit is not None:
-        record |= {"weight_limit": row.weight_limit, WEIGHTS: summary.compute_average(cell, WEIGHTS)}
+        record |= {"weight_limit": row.weight_limit, WEIGHTS: aggregates.compute_average(cell, WEIGHTS)}
     return record | {"settings_tried": len(row.tuning.candidates[method]), "cell": cell.info.id}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import (
     DERIVED_SETTINGS,
     SALIENCY,
@@ -35,7 +35,7 @@ class Sweep:
         return is_trial(self.cells[0])
 
     def compute_medians(self, column: str) -> Array:
-        return np.array([summary.compute_median(cell, column) for cell in self.cells])
+        return np.array([aggregates.compute_median(cell, column) for cell in self.cells])
 
     def split_into_grids(self, axes: Sequence[str]) -> list[Sweep]:
         """Return a sweep over the settings `axes` for each combination of the others with several cells."""
@@ -57,13 +57,12 @@ def group_into_sweeps(cells: Sequence[StoredCell]) -> list[Sweep]:
 
     A sweep's name is its label or method, followed by what distinguishes it from others of that name.
     """
-    members: dict[tuple[str, ...], list[StoredCell]] = defaultdict(list)
+    members = defaultdict(list)
     for cell in cells:
         info = cell.info
         saliency = "" if SALIENCY in info.searched else info.settings.get(SALIENCY, "")
-        members[
-            format_method_name(cell), info.method, str(saliency), "trials" if is_trial(cell) else ""
-        ].append(cell)
+        key = format_method_name(cell), info.method, str(saliency), "trials" if is_trial(cell) else ""
+        members[key].append(cell)
     sweeps = []
     for key, sweep_cells in members.items():
         similar_keys = [other for other in members if other[0] == key[0]]

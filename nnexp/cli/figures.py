@@ -14,7 +14,7 @@ from nnexp.store.selection import Selection
 
 if TYPE_CHECKING:
     from nnexp.reporting.plots import FigureRenderer
-    from nnexp.reporting.plots.encoding import RenderedFigure
+    from nnexp.reporting.plots.rendering import RenderedFigure
     from nnexp.store.results import Results
 
 # Repeated from reporting.plots, so that --help does not import Matplotlib.
@@ -61,7 +61,7 @@ def plot(
 ) -> None:
     """Draw the figures that the results allow, and print their paths."""
     from nnexp.reporting.plots import FigureRenderer
-    from nnexp.reporting.plots.options import PlotOptions
+    from nnexp.reporting.plots.plotted_cells import PlotOptions
     from nnexp.store.results import read_results
 
     if output and output.suffix.lower().removeprefix(".") in FILE_FORMATS:

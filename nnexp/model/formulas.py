@@ -15,7 +15,7 @@ from nnexp.activations import Gelu
 from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder
 from nnexp.model.description import describe_numeric_input, describe_origin, describe_score, describe_size
 from nnexp.model.model import Model
-from nnexp.model.probe_rows import draw_probe_rows, round_model
+from nnexp.model.rounding import draw_probe_rows, round_model
 from nnexp.network import Array
 
 MAX_ERROR = 1e-3  # in probability, or in standard deviations of the target

@@ -21,7 +21,7 @@ QUANTILES = np.linspace(0.02, 0.98, 25)
 
 
 @dataclass(frozen=True)
-class Effect:
+class PartialDependence:
     """The partial dependence on one column: the mean prediction if all rows had each of its values."""
 
     name: str
@@ -56,7 +56,7 @@ def _measure_changes(model: Model, raw: Array, replacements: Array) -> dict[str,
     return changes
 
 
-def compute_effects(parts: Sequence[tuple[Model, Array]], names: list[str]) -> list[Effect]:
+def compute_effects(parts: Sequence[tuple[Model, Array]], names: list[str]) -> list[PartialDependence]:
     """Return the effects of the most important columns on the classes or targets `names`, in that order.
 
     `parts` are models, each with the raw values of its rows. Their effects are averaged.
@@ -75,7 +75,7 @@ def compute_effects(parts: Sequence[tuple[Model, Array]], names: list[str]) -> l
     for name, _ in changes.most_common(MAX_EFFECT_COUNT):
         kind, points = _select_points(*columns[name])
         means = np.mean([_compute_means(model, raw, name, points, names) for model, raw in samples], axis=0)
-        effects.append(Effect(name, kind, points, means))
+        effects.append(PartialDependence(name, kind, points, means))
     return effects
 
 

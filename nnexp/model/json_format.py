@@ -12,8 +12,8 @@ from nnexp.data.encoding import build_encoder
 from nnexp.data.schema import Schema
 from nnexp.errors import InputError
 from nnexp.model.intervals import Calibration
+from nnexp.model.json_schema import COLUMN_TAGS, FORMAT, FieldError, ModelRecord
 from nnexp.model.model import Model
-from nnexp.model.schema import COLUMN_TAGS, FORMAT, FieldError, ModelRecord
 from nnexp.network import Network
 from nnexp.version import __version__
 

@@ -5,7 +5,7 @@ from math import isinf, isnan
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import (
     DERIVED_SETTINGS,
     RATES,
@@ -15,6 +15,7 @@ from nnexp.analysis.groups import (
     Tuning,
     format_short_value,
     group_methods_by_value,
+    list_non_default_names,
 )
 from nnexp.errors import format_count, format_list
 from nnexp.limits import FIRST_EVALUATION_SEED
@@ -48,18 +49,18 @@ def format_title(group: Group) -> str:
         parts.append(f"until {describe_target(group)} or {group.max_epochs} epochs")
     elif group.compares_convergence:
         parts.append(f"{group.max_epochs} epochs, error as {group.cells[0].info.settings['error_measure']}")
-    excluded = (
+    excluded = [
         *group.differing_settings,
         "hidden",
-        *((*STOPPING, *RATES) if group.compares_convergence else ()),
-    )
+        *(STOPPING + RATES if group.compares_convergence else ()),
+    ]
     return ", ".join(parts + describe_common_settings(group.cells, excluded))
 
 
 def describe_selection_measure(tuning: Tuning) -> str:
     if tuning.column == EPOCHS:
         return "epochs with restarts"
-    average = "median" if summary.is_summarized_by_median(tuning.column) else "mean"
+    average = "median" if aggregates.is_summarized_by_median(tuning.column) else "mean"
     return f"{average} {get_description(tuning.column)}"
 
 
@@ -80,9 +81,7 @@ def describe_tuning(tuning: Tuning) -> str:
 def describe_common_settings(cells: Sequence[StoredCell], excluded: Collection[str]) -> list[str]:
     """Describe each non-default setting not in `excluded`, with its methods if some cells lack it."""
     parts = []
-    for name in dict.fromkeys(
-        name for cell in cells for name in cell.info.non_default_names if name not in excluded
-    ):
+    for name in list_non_default_names(cells, excluded):
         cells_with_setting = [cell for cell in cells if name in cell.info.settings]
         methods = format_list(dict.fromkeys(cell.info.method for cell in cells_with_setting))
         value = format_short_value(cells_with_setting[0].info.settings[name])
@@ -112,10 +111,8 @@ def describe_sample_size(cells: Sequence[StoredCell]) -> list[str]:
     run_count, fold_count = next(iter(sizes))
     if len(sizes) > 1 or run_count % fold_count or any(cell.missing_run_count for cell in cells):
         return []
-    return [
-        format_count(run_count // fold_count, get_seed_noun(cells))
-        + (f" × {fold_count} folds" if fold_count > 1 else "")
-    ]
+    seeds = format_count(run_count // fold_count, get_seed_noun(cells))
+    return [f"{seeds} × {fold_count} folds" if fold_count > 1 else seeds]
 
 
 def describe_missing_runs(cells: Sequence[StoredCell]) -> list[str]:
@@ -137,14 +134,14 @@ def format_value(cell: StoredCell, column: str, value: float) -> str:
 
 def format_average(cell: StoredCell, column: str) -> str:
     """Format `compute_average`: a median alone, or a mean with its standard deviation."""
-    if summary.is_summarized_by_median(column):
-        return format_value(cell, column, summary.compute_median(cell, column))
-    return format_metric(summary.compute_mean(cell, column), column, summary.compute_sd(cell, column))
+    if aggregates.is_summarized_by_median(column):
+        return format_value(cell, column, aggregates.compute_median(cell, column))
+    return format_metric(aggregates.compute_mean(cell, column), column, aggregates.compute_sd(cell, column))
 
 
 def format_average_with_interval(cell: StoredCell, column: str) -> str:
     def format_bound(value: float) -> str:
         return "∞" if isinf(value) else format_value(cell, column, value)
 
-    average = format_value(cell, column, summary.compute_average(cell, column))
-    return average + format_interval(summary.compute_interval(cell, column), format_bound)
+    average = format_value(cell, column, aggregates.compute_average(cell, column))
+    return average + format_interval(aggregates.compute_interval(cell, column), format_bound)

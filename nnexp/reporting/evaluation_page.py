@@ -1,10 +1,10 @@
 """The self-contained HTML page of `nnexp evaluate`."""
 
 from nnexp.model.predictions import Predictions
-from nnexp.reporting.html import render_page
+from nnexp.reporting.pages import render_page
 from nnexp.reporting.plots.canvas import use_figure_style
-from nnexp.reporting.plots.encoding import INDEXED_PNG, render_figure
 from nnexp.reporting.plots.evaluation import draw_effects, draw_errors
+from nnexp.reporting.plots.rendering import INDEXED_PNG, render_figure
 from nnexp.reporting.tables.evaluation_tables import build_prediction_tables
 
 

@@ -76,11 +76,6 @@ def format_p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def format_p_relation(p: float) -> str:
-    """Return `p` for use in a sentence: `p = 0.012` or `p < 0.001`."""
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
 def format_range(counts: Sequence[int]) -> str:
     return f"{min(counts)}–{max(counts)}" if min(counts) < max(counts) else str(counts[0])
 

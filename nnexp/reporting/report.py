@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import compare_cells
 from nnexp.analysis.groups import Group, format_method_name, group_cells
-from nnexp.analysis.paths import has_paths
+from nnexp.analysis.pruning_paths import has_paths
 from nnexp.analysis.study import limit_density
 from nnexp.csv_output import format_setting
 from nnexp.errors import InputError, Notify
-from nnexp.reporting.html import render_page
 from nnexp.reporting.number_formats import NONE
+from nnexp.reporting.pages import render_page
 from nnexp.reporting.plots import EXPERIMENT_KINDS, GROUP_KINDS, STUDY_KINDS, FigureRenderer, find_studies
-from nnexp.reporting.plots.encoding import INDEXED_PNG, RenderedFigure
-from nnexp.reporting.plots.options import PlotOptions
+from nnexp.reporting.plots.plotted_cells import PlotOptions
+from nnexp.reporting.plots.rendering import INDEXED_PNG, RenderedFigure
 from nnexp.reporting.tables.comparison_tables import build_comparison_tables
 from nnexp.reporting.tables.grids import build_grid_tables
 from nnexp.reporting.tables.render import View, build_tables

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.data.readers.frame import Table
 from nnexp.data.spec import ReadOptions
 from nnexp.errors import InputError, Notify, format_count
@@ -24,7 +24,7 @@ class Evaluation:
 def evaluate_runs(runs: StoredRuns, seed: int | None, fold: int | None, threshold: Threshold) -> Evaluation:
     """Predict each test row with the run of its fold that `export` would select."""
     cell = runs.cell
-    if not summary.has_test_rows(cell):
+    if not aggregates.has_test_rows(cell):
         raise InputError(
             f"The runs on {cell.info.data.name} have no held-out rows. Run with folds or a test_fraction, or "
             "export a model and give a labelled file: nnexp evaluate MODEL DATA."

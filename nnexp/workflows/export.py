@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.errors import InputError, Notify
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.model.description import summarize_scores
@@ -60,7 +60,7 @@ def _refit_model(runs: StoredRuns, seed: int | None, threshold: Threshold) -> Mo
         raise InputError(f"--refit needs the data of these runs: {error}") from None
     origin: dict[str, Any] = {"experiment": cell.experiment, "dataset": cell.info.data.name}
     held_out = None
-    if summary.has_test_rows(cell):  # before the training, so that an invalid threshold is refused at once
+    if aggregates.has_test_rows(cell):  # before the training, so that an invalid threshold is refused at once
         held_out = pool_predictions([runs.predict_test_rows(index) for index, _ in select_fold_runs(cell)])
         is_evaluation_run = cell.runs["seed"] >= FIRST_EVALUATION_SEED
         is_reported = (is_evaluation_run == is_evaluation_run.any()) & (cell.runs["status"] != DIVERGED)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.best import select_trials
 from nnexp.analysis.groups import group_cells
 from nnexp.config.quoting import quote_argument
@@ -98,7 +98,7 @@ def select_run(cell: StoredCell, seed: int | None, fold: int) -> tuple[int, str]
         )
     if seed is not None:
         return int(run_indices[0]), "as requested"
-    run_index, criterion = summary.select_preferred_run(cell.runs, run_indices)
+    run_index, criterion = aggregates.select_preferred_run(cell.runs, run_indices)
     return run_index, f"chosen from {int(is_candidate.sum())} by {criterion}"
 
 

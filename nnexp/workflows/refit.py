@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnexp.analysis.summary import select_preferred_run
+from nnexp.analysis.aggregates import select_preferred_run
 from nnexp.data.dataset import Dataset
 from nnexp.errors import InputError
 from nnexp.model.model import Model, build_model, extract_run_scores

@@ -5,7 +5,7 @@ import numpy as np
 from nnexp.data.encoding import NumericScaler
 from nnexp.errors import InputError
 from nnexp.model.model import Model
-from nnexp.model.probe_rows import draw_probe_rows, round_model
+from nnexp.model.rounding import draw_probe_rows, round_model
 from nnexp.network import Array
 
 MAX_ERROR = 1e-3  # in probability, or in standard deviations of the target

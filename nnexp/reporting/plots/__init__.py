@@ -11,10 +11,20 @@ from pathlib import Path
 from nnexp.analysis.groups import STOPPING, Group, group_cells
 from nnexp.analysis.study import Study, build_study
 from nnexp.errors import InputError
-from nnexp.reporting.plots import curves, network, path, ranks, saturation, solved, sparsity, sweeps, tuning
+from nnexp.reporting.plots import (
+    curves,
+    network_diagram,
+    pruning_paths,
+    ranks,
+    saturation,
+    solved,
+    sparsity,
+    sweeps,
+    tuning,
+)
 from nnexp.reporting.plots.canvas import Drawing, use_figure_style
-from nnexp.reporting.plots.encoding import RenderedFigure, render_figure
-from nnexp.reporting.plots.options import PlotOptions
+from nnexp.reporting.plots.plotted_cells import PlotOptions
+from nnexp.reporting.plots.rendering import RenderedFigure, render_figure
 from nnexp.store.results import Results
 
 STUDY_KINDS = {
@@ -31,8 +41,8 @@ GROUP_KINDS = {
     "sweep": sweeps.draw_sweeps,
     "slopes": curves.draw_slopes,
     "saturation": saturation.draw_saturation,
-    "path": path.draw_paths,
-    "network": network.draw_networks,
+    "path": pruning_paths.draw_paths,
+    "network": network_diagram.draw_networks,
 }
 MAX_NAME_LENGTH = 100
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.curves import SLOPES, Band, compute_band
 from nnexp.analysis.groups import Group, group_methods_by_value
 from nnexp.analysis.study import Study
@@ -14,8 +14,8 @@ from nnexp.network import Array
 from nnexp.reporting.descriptions import join_sentences
 from nnexp.reporting.plots.axes import Scale, exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
-from nnexp.reporting.plots.options import PlotOptions, PlottedCells, format_run_counts, select_cells
 from nnexp.reporting.plots.palette import BLACK, GREY, METHOD_COLORS, assign_styles, get_color
+from nnexp.reporting.plots.plotted_cells import PlotOptions, PlottedCells, format_run_counts, select_cells
 from nnexp.store.stored_cell import StoredCell
 
 MAX_OVERLAID_CELL_COUNT = 8
@@ -72,7 +72,7 @@ def draw_learning_curves(group: Group, options: PlotOptions) -> Iterator[Drawing
     if not plotted.is_best:
         yield _draw_separate_curves(group, plotted, bands)
     if plotted.is_best or len(bands) <= MAX_OVERLAID_CELL_COUNT:
-        columns = (VALIDATION_LOSS, summary.get_main_score(group.cells[0], "test"))
+        columns = (VALIDATION_LOSS, aggregates.get_main_score(group.cells[0], "test"))
         holdout_bands = {name: each for name in columns if (each := _compute_bands(plotted.cells, name))}
         if plotted.is_best or holdout_bands:
             yield _draw_overlaid_curves(group, plotted, {ERROR: bands} | holdout_bands)
@@ -108,11 +108,15 @@ def _draw_overlaid_curves(group: Group, plotted: PlottedCells, bands: dict[str, 
         FigureText(f"Learning curves, {group.subject}", caption, legend, ("overlay",)),
         [Panel(epoch_scale, _fit_value_scale(each, column, group)) for column, each in bands.items()],
     )
-    for panel, column_bands in zip(drawing.panels, bands.values(), strict=True):
-        for name, band in column_bands.items():
-            draw_band(panel, band.epochs, band.quartiles, styles[name], alpha=0.12)
+    _overlay_bands(drawing, bands.values(), styles)
     _draw_target(drawing.panels[0], group)
     return drawing
+
+
+def _overlay_bands(drawing: Drawing, bands: Iterable[dict[str, Band]], styles: dict[str, LineStyle]) -> None:
+    for panel, panel_bands in zip(drawing.panels, bands, strict=True):
+        for name, band in panel_bands.items():
+            draw_band(panel, band.epochs, band.quartiles, styles[name], alpha=0.12)
 
 
 def draw_convergence(study: Study) -> Iterator[Drawing]:
@@ -126,16 +130,10 @@ def draw_convergence(study: Study) -> Iterator[Drawing]:
     caption = f"Each method at its best setting. {_describe_bands(all_bands)} Dotted: any target."
     epoch_scale = _fit_epoch_scale(all_bands)
     legend = [(name, style) for name, style in styles.items() if any(name in each for each in bands.values())]
-    drawing = create_drawing(
-        FigureText(f"Learning curves, {study.subject}", caption, legend),
-        [
-            Panel(epoch_scale, _fit_value_scale(each, ERROR, group), group.data)
-            for group, each in bands.items()
-        ],
-    )
-    for panel, (group, group_bands) in zip(drawing.panels, bands.items(), strict=True):
-        for name, band in group_bands.items():
-            draw_band(panel, band.epochs, band.quartiles, styles[name], alpha=0.12)
+    panels = [Panel(epoch_scale, _fit_value_scale(each, ERROR, g), g.data) for g, each in bands.items()]
+    drawing = create_drawing(FigureText(f"Learning curves, {study.subject}", caption, legend), panels)
+    _overlay_bands(drawing, bands.values(), styles)
+    for panel, group in zip(drawing.panels, bands, strict=True):
         _draw_target(panel, group)
     yield drawing
 

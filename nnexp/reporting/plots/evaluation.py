@@ -7,7 +7,7 @@ from itertools import batched
 import numpy as np
 
 from nnexp.analysis import evaluation
-from nnexp.model.importance import MAX_EFFECT_COUNT, Effect, compute_effects
+from nnexp.model.importance import MAX_EFFECT_COUNT, PartialDependence, compute_effects
 from nnexp.model.predictions import Predictions
 from nnexp.network import Array
 from nnexp.reporting.plots.axes import Scale, build_category_scale, fit_scale
@@ -118,7 +118,10 @@ def draw_effects(predictions: Predictions) -> Iterator[Drawing]:
 
 
 def _draw_effect_panels(
-    text: FigureText, effects: Sequence[Effect], indices: list[int], all_effects: Sequence[Effect]
+    text: FigureText,
+    effects: Sequence[PartialDependence],
+    indices: list[int],
+    all_effects: Sequence[PartialDependence],
 ) -> Drawing:
     """Draw a curve for a number, and a row for each level of a category. All share the scale of the means."""
     mean_scale = fit_scale(np.hstack([effect.means[indices] for effect in all_effects]), "Mean prediction")

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import Group
 from nnexp.analysis.sweeps import Sweep
 from nnexp.errors import format_count
@@ -88,7 +88,7 @@ def draw_grid(group: Group, grid: Sweep, axes: Sequence[str], color_scale: Color
         text = format_value(cell, color_scale.column, medians[row, column])
         text += "?" if cell.missing_run_count else ""
         if group.has_target_error:
-            text += "\n" + format_short_percent(summary.compute_solved_percent(cell))
+            text += "\n" + format_short_percent(aggregates.compute_solved_percent(cell))
         color = "white" if colors[row, column, :3] @ LUMINANCE_WEIGHTS < 0.5 else "black"
         panel.text(column, row, text, ha="center", va="center", fontsize=SMALL_FONT_SIZE, color=color)
     color_scale.draw_bar(drawing)

@@ -8,8 +8,8 @@ from nnexp.analysis.curves import MIN_CHANGE, OUTPUTS, compute_output_changes
 from nnexp.analysis.groups import Group
 from nnexp.reporting.plots.axes import fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
-from nnexp.reporting.plots.options import PlotOptions, format_run_counts, select_cells
 from nnexp.reporting.plots.palette import BLUE, VERMILION
+from nnexp.reporting.plots.plotted_cells import PlotOptions, format_run_counts, select_cells
 
 MAX_ROW_COUNT, MAX_COLUMN_COUNT = 4, 4
 STYLES: dict[bool, LineStyle] = {True: {"color": BLUE}, False: {"color": VERMILION, "linestyle": "--"}}

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import Group, format_layers
-from nnexp.analysis.paths import compute_size_curve, get_starting_size, has_paths
+from nnexp.analysis.pruning_paths import compute_size_curve, get_starting_size, has_paths
 from nnexp.metrics import get_description, get_metric
 from nnexp.network import Array
 from nnexp.reporting.descriptions import join_sentences
 from nnexp.reporting.plots.axes import Scale, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, Panel, create_drawing
 from nnexp.reporting.plots.curves import REFERENCE_STYLE, draw_band
-from nnexp.reporting.plots.options import PlotOptions, format_run_counts, select_cells
 from nnexp.reporting.plots.palette import assign_styles
+from nnexp.reporting.plots.plotted_cells import PlotOptions, format_run_counts, select_cells
 
 MAX_POINT_COUNT = 80  # of one curve
 MAX_LOSS_RATIO = 1.5  # of the end of the axis to the loss of a constant prediction
@@ -27,10 +27,10 @@ def draw_sparsity(groups: Sequence[Group], options: PlotOptions) -> Iterator[Dra
     panels, contents = [], []
     for group, plotted in selections.items():
         cells = plotted.cells.values()
-        column, size = summary.get_reported_score(group.cells[0]), get_starting_size(cells)
+        column, size = aggregates.get_reported_score(group.cells[0]), get_starting_size(cells)
         sizes = np.unique(np.geomspace(1, size, MAX_POINT_COUNT).round().astype(int))
         curves = {name: compute_size_curve(c, column, sizes.tolist()) for name, c in plotted.cells.items()}
-        baseline_score = summary.get_baseline_score(group.cells[0], column)
+        baseline_score = aggregates.get_baseline_score(group.cells[0], column)
         x_scale = fit_scale(sizes, "Remaining weights", is_log=True, padding=0.02, is_integer=True)
         y_scale = _fit_score_scale(np.hstack(list(curves.values()))[1], column, baseline_score)
         panels.append(Panel(x_scale, y_scale, group.data + format_layers(list(cells))))

@@ -7,7 +7,7 @@ from nnexp.analysis.groups import RATES, Group
 from nnexp.analysis.sweeps import Sweep, group_into_sweeps, list_distinct_values
 from nnexp.reporting.plots import heat_map, marginals
 from nnexp.reporting.plots.canvas import Drawing
-from nnexp.reporting.plots.options import MAX_CELL_COUNT, PlotOptions
+from nnexp.reporting.plots.plotted_cells import MAX_CELL_COUNT, PlotOptions
 
 MIN_FILLED_FRACTION = 2 / 3  # of a grid that is drawn without being requested
 
@@ -28,9 +28,7 @@ def draw_sweeps(group: Group, options: PlotOptions) -> Iterator[Drawing]:
         elif set(RATES) <= set(sweep.settings):
             grids += [(grid, RATES) for grid in sweep.split_into_grids(RATES) if _is_filled(grid, RATES)]
         elif len(sweep.settings) > 1 and _is_filled(sweep, sweep.settings):
-            axes = tuple(
-                sorted(sweep.settings, key=lambda name: -len(list_distinct_values(sweep.cells, name)))
-            )[:2]
+            axes = sorted(sweep.settings, key=lambda name: -len(list_distinct_values(sweep.cells, name)))[:2]
             grids += [(grid, axes) for grid in sweep.split_into_grids(axes)]
         elif len(sweep.settings) == 1 and (len(sweep.cells) > 2 or sweep.settings[0] in RATES):
             marginal_sweeps.append(sweep)
@@ -44,6 +42,5 @@ def draw_sweeps(group: Group, options: PlotOptions) -> Iterator[Drawing]:
 
 
 def _is_filled(grid: Sweep, axes: Sequence[str]) -> bool:
-    return len(grid.cells) > MIN_FILLED_FRACTION * prod(
-        len(list_distinct_values(grid.cells, a)) for a in axes
-    )
+    point_count = prod(len(list_distinct_values(grid.cells, name)) for name in axes)
+    return len(grid.cells) > MIN_FILLED_FRACTION * point_count

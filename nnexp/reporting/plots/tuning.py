@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnexp.analysis.study import Study
-from nnexp.analysis.tuning_curves import compute_tuning_curves, has_tuning_curves, rank_trials
+from nnexp.analysis.tuning import compute_tuning_curves, has_tuning_curves, rank_trials
 from nnexp.metrics import get_description, get_metric
 from nnexp.reporting.plots.axes import exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from math import isinf, isnan
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.comparisons import Comparison, EpochComparison
 from nnexp.analysis.groups import Group
 from nnexp.analysis.statistics import Effect
@@ -18,7 +18,7 @@ from nnexp.reporting.number_formats import (
     format_percent,
     format_significant,
 )
-from nnexp.reporting.tables.columns import build_identity_columns
+from nnexp.reporting.tables.group_columns import build_identity_columns
 from nnexp.reporting.tables.table import Table, TableColumn, build_table
 from nnexp.store.stored_cell import StoredCell
 
@@ -36,8 +36,8 @@ def _build_interval_table(comparison: Comparison) -> Table:
     columns, notes = build_identity_columns(group), [_describe_coverage(group)]
     if group.has_target_error:
         entries = [
-            format_percent(summary.compute_solved_percent(cell))
-            + format_interval(summary.compute_solved_interval(cell), format_percent)
+            format_percent(aggregates.compute_solved_percent(cell))
+            + format_interval(aggregates.compute_solved_interval(cell), format_percent)
             for cell in group.cells
         ]
         columns.append(TableColumn("Solved %", entries))
@@ -45,7 +45,7 @@ def _build_interval_table(comparison: Comparison) -> Table:
         entries = [format_average_with_interval(cell, column) for cell in group.cells]
         columns.append(TableColumn("Median epochs" if column == EPOCHS else get_heading(column), entries))
     if group.has_target_error:
-        expected_epochs = map(summary.compute_expected_epochs, group.cells)
+        expected_epochs = map(aggregates.compute_expected_epochs, group.cells)
         columns.append(
             TableColumn("With restarts", ["∞" if isinf(e) else f"{e:.0f}" for e in expected_epochs])
         )
@@ -66,9 +66,7 @@ def _build_interval_table(comparison: Comparison) -> Table:
 def _build_paired_column[T](
     comparison: Comparison, heading: str, results: Mapping[StoredCell, T], format_result: Callable[[T], str]
 ) -> TableColumn:
-    entries = {cell: format_result(result) for cell, result in results.items()} | {
-        comparison.baseline: "baseline"
-    }
+    entries = {comparison.baseline: "baseline"} | {cell: format_result(results[cell]) for cell in results}
     return TableColumn(heading, [entries.get(cell, NONE) for cell in comparison.group.cells])
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import RATES, Group, format_method_name, is_comparable
 from nnexp.analysis.sweeps import group_into_sweeps, list_distinct_values
 from nnexp.csv_output import format_setting
@@ -26,11 +26,11 @@ def _build_grid_table(grid: Group) -> Table:
     cells, column = grid.cells, grid.sensitivity_column
     entries, losses = [], []
     for cell in cells:
-        median = summary.compute_median(cell, column)
+        median = aggregates.compute_median(cell, column)
         entry = format_value(cell, column, median)
         if grid.has_target_error:
-            entry += f" ({format_short_percent(summary.compute_solved_percent(cell))})"
-        entry += "†" if summary.count_diverged_runs(cell) else ""
+            entry += f" ({format_short_percent(aggregates.compute_solved_percent(cell))})"
+        entry += "†" if aggregates.count_diverged_runs(cell) else ""
         entries.append(f"{entry}?" if cell.missing_run_count else entry)
         losses.append(compute_rounded_loss(median, column) if is_comparable(cell) else None)
     positions = [tuple(cell.info.settings[name] for name in RATES) for cell in cells]
@@ -39,7 +39,7 @@ def _build_grid_table(grid: Group) -> Table:
     rows = [[format_setting(rate), *(by_position.get((rate, m), NONE) for m in momenta)] for rate in rates]
     suffix = ", with the share solved." if grid.has_target_error else "."
     notes = [f"Momentum across. Each entry is the median {get_description(column)}{suffix}"]
-    notes += ["† Some runs diverged."] if any(map(summary.count_diverged_runs, cells)) else []
+    notes += ["† Some runs diverged."] if any(map(aggregates.count_diverged_runs, cells)) else []
     notes += [f"? {note}" for note in describe_missing_runs(cells)]
     title = f"{format_method_name(cells[0])} on {format_title(grid)}"
     return Table(title, ["Learning rate", *map(format_setting, momenta)], rows, notes)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from math import isnan
 
 from nnexp import metrics
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import Group, find_differing_settings, format_cell_name, format_layers
 from nnexp.analysis.published import get_published_values
 from nnexp.metrics import EPOCHS
 from nnexp.reporting.descriptions import describe_common_settings, describe_sample_size, format_title
 from nnexp.reporting.number_formats import NONE, format_metric
 from nnexp.reporting.tables import published
-from nnexp.reporting.tables.columns import (
+from nnexp.reporting.tables.group_columns import (
     build_group_notes,
     build_identity_columns,
     build_metric_column,
@@ -29,11 +29,7 @@ def build_metrics_tables(groups: list[Group], shows_cpu_time: bool) -> list[Tabl
     """Return one table for all `groups` if it fits a terminal, else one for each with the methods down."""
     if groups and all(len(group.cells) <= MAX_WIDE_COLUMN_COUNT and not group.tuning for group in groups):
         table = _build_wide_table(groups, shows_cpu_time)
-        if (
-            table
-            and len(table.header) - table.left <= MAX_WIDE_COLUMN_COUNT
-            and table.width <= TERMINAL_WIDTH
-        ):
+        if table and table.width <= TERMINAL_WIDTH:
             return [table]
     return [_build_long_table(group, shows_cpu_time) for group in groups]
 
@@ -44,7 +40,7 @@ def _build_column(group: Group, column: str) -> TableColumn:
 
 
 def _build_wide_table(groups: list[Group], shows_cpu_time: bool) -> Table | None:
-    """Return the table with a column for each method, or None if `groups` do not share their columns."""
+    """Return the table with a column for each method, or None unless `groups` share a few columns."""
     cells = [cell for group in groups for cell in group.cells]
     settings = list(dict.fromkeys(name for group in groups for name in group.differing_settings))
     if set(find_differing_settings(cells)) - set(settings):  # the data sets have different settings
@@ -53,12 +49,13 @@ def _build_wide_table(groups: list[Group], shows_cpu_time: bool) -> Table | None
     names = {cell: format_cell_name(cell, settings, repeated_labels) for cell in cells}
     if any(len({names[cell] for cell in group.cells}) < len(group.cells) for group in groups):
         return None
-    headings = list(dict.fromkeys(names.values()))
+    if len(headings := list(dict.fromkeys(names.values()))) > MAX_WIDE_COLUMN_COUNT:
+        return None
     rows: list[list[str]] = []
     breaks = []
     for group in groups:
         lines = build_run_columns(group, shows_cpu_time, shows_run_count=not describe_sample_size(cells))
-        for column in summary.list_metric_columns(group.cells):
+        for column in aggregates.list_metric_columns(group.cells):
             lines.append(_build_column(group, column))
             if any(
                 entries := [published.format_published_value(c, column, is_brief=True) for c in group.cells]
@@ -75,7 +72,7 @@ def _build_wide_table(groups: list[Group], shows_cpu_time: bool) -> Table | None
 
 
 def _build_long_table(group: Group, shows_cpu_time: bool) -> Table:
-    metric_columns = summary.list_metric_columns(group.cells)
+    metric_columns = aggregates.list_metric_columns(group.cells)
     columns = [
         *build_identity_columns(group),
         *build_run_columns(group, shows_cpu_time),
@@ -104,11 +101,11 @@ def _format_title(groups: list[Group], settings: list[str]) -> str:
 def _build_notes(groups: list[Group], settings: Sequence[str], shows_cpu_time: bool) -> list[str]:
     cells = [cell for group in groups for cell in group.cells]
     notes = [_describe_standard_deviation(cells)]
-    if any(EPOCHS in summary.list_metric_columns(group.cells) for group in groups):
+    if any(EPOCHS in aggregates.list_metric_columns(group.cells) for group in groups):
         notes[0] += " Epochs are medians."
     if any(map(get_published_values, cells)):
         notes.append("In parentheses: where the published figure falls among our runs (pctl: percentile).")
-    if any(map(summary.count_diverged_runs, cells)):
+    if any(map(aggregates.count_diverged_runs, cells)):
         notes.append("A diverged run counts with the worst score: 0% accuracy, or an infinite loss.")
     for is_regression, prediction in ((False, "the majority class"), (True, "the mean")):
         baselines = [
@@ -131,7 +128,7 @@ def _describe_standard_deviation(cells: Sequence[StoredCell]) -> str:
 
 def _format_baseline(cells: list[StoredCell]) -> str:
     parts = []
-    for column in summary.list_pooled_test_columns(cells) or summary.list_score_columns(cells):
-        if not isnan(score := summary.get_baseline_score(cells[0], column)):
+    for column in aggregates.list_pooled_test_columns(cells) or aggregates.list_score_columns(cells):
+        if not isnan(score := aggregates.get_baseline_score(cells[0], column)):
             parts.append(metrics.get_description(column, format_metric(score, column)))
     return ", ".join(parts)

@@ -53,9 +53,8 @@ def _build_record(row: StudyRow) -> dict[str, str]:
             for method, cell in row.cells.items()
             if name in cell.info.settings
         }
-        if texts:
-            methods = f" ({', '.join(texts)})" if len(texts) < len(infos) else ""
-            record[name] = _join_distinct(texts.values()) + methods
+        others = ", ".join(method for method in row.cells if method not in texts)
+        record[name] = _join_distinct(texts.values()) + (f" (except {others})" if texts and others else "")
     return {name: text for name, text in record.items() if text}
 
 

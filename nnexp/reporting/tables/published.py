@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.published import compute_percentile, get_published_values, round_to_published
 from nnexp.errors import format_list
 from nnexp.reporting.number_formats import format_short_percent
@@ -17,7 +17,7 @@ def format_published_value(cell: StoredCell, column: str, *, is_brief: bool = Fa
     if (value := get_published_values(cell).get(column)) is None:
         return ""
     if isinstance(value, str):
-        return f"{value} (like {format_short_percent(100 - summary.compute_solved_percent(cell))} of runs)"
+        return f"{value} (like {format_short_percent(100 - aggregates.compute_solved_percent(cell))} of runs)"
     sd = cell.info.published.get(f"{column}_sd")
     text = f"{value}" if sd is None else f"{value} ± {sd}"
     if (percentile := compute_percentile(cell, column)) is None:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nnexp.analysis import frames, summary
+from nnexp.analysis import aggregates, frames
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import Comparison, compare_cells
 from nnexp.analysis.groups import Group, group_cells, is_comparable
-from nnexp.analysis.paths import has_paths
+from nnexp.analysis.pruning_paths import has_paths
 from nnexp.analysis.study import build_study, limit_density
 from nnexp.analysis.study_records import build_study_records
 from nnexp.csv_output import format_setting, iterate_csv_chunks, to_csv_value
@@ -136,7 +136,7 @@ def _build_records(
             record["settings_tried"] = len(group.tuning.candidates[name])
             record["chosen_by"] = describe_tuning(group.tuning)
         if shows_cpu_time:
-            record["cpu_seconds_per_run"] = summary.compute_cpu_seconds_per_run(cell)
+            record["cpu_seconds_per_run"] = aggregates.compute_cpu_seconds_per_run(cell)
         yield record
 
 

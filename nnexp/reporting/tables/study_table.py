@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from math import isinf, isnan
 
-from nnexp.analysis import statistics, summary
-from nnexp.analysis.paths import get_starting_size
+from nnexp.analysis import aggregates, statistics
+from nnexp.analysis.pruning_paths import get_starting_size
 from nnexp.analysis.statistics import ALPHA
 from nnexp.analysis.study import PairResult, Study, StudyRow
 from nnexp.errors import format_count, format_list
@@ -13,13 +13,12 @@ from nnexp.reporting.descriptions import format_average_with_interval, get_seed_
 from nnexp.reporting.number_formats import (
     NONE,
     format_metric,
-    format_p_relation,
     format_p_value,
     format_percent,
     format_range,
     format_significant,
 )
-from nnexp.reporting.tables.columns import CPU_TIME_NOTE
+from nnexp.reporting.tables.group_columns import CPU_TIME_NOTE
 from nnexp.reporting.tables.protocol_table import build_protocol_table
 from nnexp.reporting.tables.table import Bold, Table
 from nnexp.store.stored_cell import StoredCell
@@ -68,12 +67,9 @@ def _build_caption(study: Study) -> str:
     cells = [cell for row in study.rows for cell in row.group.cells]
     counts = format_range([len(set(cell.runs["seed"])) for cell in cells])
     noun = get_seed_noun(cells) + ("" if counts == "1" else "s")
-    is_median = {summary.is_summarized_by_median(row.column) for row in study.rows}
-    averages = [
-        text
-        for key, text in ((False, "mean ± 95% interval"), (True, "median [95% interval]"))
-        if key in is_median
-    ]
+    is_median = {aggregates.is_summarized_by_median(row.column) for row in study.rows}
+    texts = {False: "mean ± 95% interval", True: "median [95% interval]"}
+    averages = [texts[key] for key in sorted(is_median)]
     return join_sentences(
         "Each method at its best setting." if any(row.tuning.has_selection for row in study.rows) else "",
         "" if study.density is None else "Each run gives the largest network on its path within that size.",
@@ -93,10 +89,12 @@ def _format_row(study: Study, row: StudyRow) -> list[str]:
 def _format_target_rows(study: Study, row: StudyRow, shows_cpu_time: bool) -> list[list[str]]:
     """Return the rows under one of epochs: the share solved, and the CPU time to the target."""
     formatters: dict[str, Callable[[StoredCell], str]] = {
-        "Solved % ↑": lambda cell: format_percent(summary.compute_solved_percent(cell))
+        "Solved % ↑": lambda cell: format_percent(aggregates.compute_solved_percent(cell))
     }
     if shows_cpu_time:
-        formatters["CPU ms ↓"] = lambda c: format_significant(1000 * summary.compute_cpu_seconds_to_target(c))
+        formatters["CPU ms ↓"] = lambda c: format_significant(
+            1000 * aggregates.compute_cpu_seconds_to_target(c)
+        )
     return [
         ["", heading, *(format_cell(row.cells[m]) if m in row.cells else NONE for m in study.methods)]
         for heading, format_cell in formatters.items()
@@ -104,12 +102,12 @@ def _format_target_rows(study: Study, row: StudyRow, shows_cpu_time: bool) -> li
 
 
 def _format_entry(cell: StoredCell, column: str) -> str:
-    if summary.is_summarized_by_median(column):
+    if aggregates.is_summarized_by_median(column):
         entry = format_average_with_interval(cell, column)
     else:
-        low, high = statistics.compute_mean_interval(summary.compute_seed_means(cell, column)[1])
-        entry = format_metric(summary.compute_average(cell, column), column, (high - low) / 2)
-    return f"{entry}‡" if column != EPOCHS and summary.count_diverged_runs(cell) else entry
+        low, high = statistics.compute_mean_interval(aggregates.compute_seed_means(cell, column)[1])
+        entry = format_metric(aggregates.compute_average(cell, column), column, (high - low) / 2)
+    return f"{entry}‡" if column != EPOCHS and aggregates.count_diverged_runs(cell) else entry
 
 
 def _format_totals(study: Study, shows_cpu_time: bool) -> dict[str, list[str]]:
@@ -132,21 +130,15 @@ def _build_notes(study: Study, deviations: dict[str, list[str]], shows_cpu_time:
     notes = ["Rank 1 is best. Wins, ties and losses are against every other method on every data set."]
     if not isnan(study.friedman.p):
         degrees = len(study.methods) - 1
-        relation = format_p_relation(study.friedman.p)
+        relation = "p < 0.001" if study.friedman.p < 0.001 else f"p = {study.friedman.p:.3f}"
         notes.append(f"Friedman's test: χ²({degrees}) = {study.friedman.statistic:.2f}, {relation}.")
     notes += _describe_insufficient_datasets(study)
     if parts := [f"{m} ({', '.join(names).replace('_', ' ')})" for m, names in deviations.items() if names]:
         notes.append(f"† Does not follow the shared protocol: {'; '.join(parts)}.")
-    rows = [*study.rows, *study.incomplete_rows]
-    if any(
-        summary.count_diverged_runs(c) for row in rows if row.column != EPOCHS for c in row.cells.values()
-    ):
+    cells = [(row.column, cell) for row in (*study.rows, *study.incomplete_rows) for cell in row.group.cells]
+    if any(column != EPOCHS and aggregates.count_diverged_runs(cell) for column, cell in cells):
         notes.append("‡ Includes diverged runs, which count with the worst score.")
-    if any(
-        row.column == EPOCHS and isinf(summary.compute_average(c, EPOCHS))
-        for row in rows
-        for c in row.cells.values()
-    ):
+    if any(column == EPOCHS and isinf(aggregates.compute_average(cell, EPOCHS)) for column, cell in cells):
         notes.append("Methods whose median run is unsolved are ranked by their share of solved runs.")
     counts_by_dataset = zip(*(study.count_candidates(method) for method in study.methods), strict=True)
     if any(len(set(counts)) > 1 for counts in counts_by_dataset):

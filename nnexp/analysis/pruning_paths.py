@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.metrics import WEIGHTS, get_metric
 from nnexp.network import Array
 from nnexp.store.stored_cell import StoredCell
@@ -35,7 +35,7 @@ def limit_sizes(cell: StoredCell, column: str, weight_limits: Sequence[int]) -> 
     That step is the largest network within the limit. A run without one predicts a constant, with no weights.
     """
     sizes, scores = np.empty((2, len(weight_limits), len(cell)))
-    baseline_score = summary.get_baseline_score(cell, column)
+    baseline_score = aggregates.get_baseline_score(cell, column)
     for run_index, steps in enumerate(load_paths(cell)):
         steps = steps[steps[WEIGHTS] > 0]  # an empty network predicts the first class, not the majority
         steps = steps[steps[WEIGHTS].argsort(kind="stable")]
@@ -51,8 +51,8 @@ def limit_sizes(cell: StoredCell, column: str, weight_limits: Sequence[int]) -> 
 def compute_size_curve(cell: StoredCell, column: str, weight_limits: Sequence[int]) -> Array:
     """Return shape (3, limit_count): the mean of `column` under `limit_sizes`, within its interval."""
     cells = limit_sizes(cell, column, weight_limits)
-    low, high = np.transpose([summary.compute_interval(each, column) for each in cells])
-    return np.array([low, [summary.compute_average(each, column) for each in cells], high])
+    low, high = np.transpose([aggregates.compute_interval(each, column) for each in cells])
+    return np.array([low, [aggregates.compute_average(each, column) for each in cells], high])
 
 
 def select_cost_steps(steps: Array) -> list[int]:

@@ -4,7 +4,7 @@ from math import isfinite
 
 import numpy as np
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.best import compute_selection_key, filter_seed_parity
 from nnexp.analysis.groups import is_trial
 from nnexp.analysis.study import Study, StudyRow, rank_keys
@@ -51,7 +51,7 @@ def compute_tuning_curves(row: StudyRow) -> dict[str, Array]:
     for method, cells in row.tuning.candidates.items():
         ordered = sorted(cells, key=lambda cell: compute_selection_key(filter_seed_parity(cell, 0), column))
         scores[method] = np.array(
-            [summary.compute_average(filter_seed_parity(c, 1), row.column) for c in ordered]
+            [aggregates.compute_average(filter_seed_parity(c, 1), row.column) for c in ordered]
         )
     cap = _get_loss_cap(row, np.concatenate(list(scores.values())))
     # The selected trial is not capped unless it failed, so that the curve ends at its result.
@@ -66,5 +66,5 @@ def _get_loss_cap(row: StudyRow, scores: Array) -> float:
         return np.inf
     if row.column == EPOCHS:
         return row.group.max_epochs
-    baseline = summary.get_baseline_score(row.group.cells[0], row.column)
+    baseline = aggregates.get_baseline_score(row.group.cells[0], row.column)
     return baseline if isfinite(baseline) else scores[np.isfinite(scores)].max(initial=0)

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import Group
-from nnexp.analysis.paths import has_paths, load_paths, select_cost_steps
+from nnexp.analysis.pruning_paths import has_paths, load_paths, select_cost_steps
 from nnexp.errors import format_count
 from nnexp.metrics import WEIGHTS, get_description, get_metric
 from nnexp.network import Array
@@ -17,8 +17,8 @@ from nnexp.reporting.number_formats import count_metric_decimals, format_metric
 from nnexp.reporting.plots.axes import Scale, exceeds_ratio, fit_scale
 from nnexp.reporting.plots.canvas import Drawing, FigureText, LineStyle, Panel, create_drawing
 from nnexp.reporting.plots.curves import REFERENCE_STYLE
-from nnexp.reporting.plots.options import PlotOptions, PlottedCells, select_cells
 from nnexp.reporting.plots.palette import BLACK, GREY, get_color
+from nnexp.reporting.plots.plotted_cells import PlotOptions, PlottedCells, select_cells
 from nnexp.store.stored_cell import StoredCell
 
 MAX_COLUMN_COUNT, MAX_RUN_COUNT = 4, 20
@@ -42,7 +42,7 @@ def select_pruned_cells(group: Group, options: PlotOptions) -> PlottedCells:
 def select_exported_run(cell: StoredCell) -> tuple[int, str]:
     """Return the index of the run that `export` takes from the first fold, and its criterion."""
     folds = cell.runs["fold"]
-    run_index, criterion = summary.select_preferred_run(cell.runs, np.flatnonzero(folds == folds[0]))
+    run_index, criterion = aggregates.select_preferred_run(cell.runs, np.flatnonzero(folds == folds[0]))
     return run_index, f"{criterion} on fold {folds[0]}" if cell.info.data.folds else criterion
 
 
@@ -90,9 +90,9 @@ def _fit_criterion_scale(paths: CellPaths) -> Scale:
 
 def _draw_figure(group: Group, all_paths: Sequence[CellPaths], note: str) -> Drawing:
     cells = [paths.cell for paths in all_paths]
-    train_column = summary.get_main_score(cells[0], "train")
-    has_test_rows = summary.has_test_rows(cells[0])
-    column = summary.get_reported_score(cells[0])
+    train_column = aggregates.get_main_score(cells[0], "train")
+    has_test_rows = aggregates.has_test_rows(cells[0])
+    column = aggregates.get_reported_score(cells[0])
     scores = np.concatenate([paths.preferred[name] for paths in all_paths for name in (train_column, column)])
     score_scale = fit_scale(scores, get_description(column).partition(" ")[2])
     legend = [("train", TRAIN_STYLE), ("test", {"color": BLACK})] if has_test_rows else []

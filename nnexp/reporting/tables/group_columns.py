@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nnexp import metrics
-from nnexp.analysis import summary
+from nnexp.analysis import aggregates
 from nnexp.analysis.groups import (
     RATES,
     Group,
@@ -63,10 +63,10 @@ def build_run_columns(group: Group, shows_cpu_time: bool, shows_run_count: bool 
             for c in cells
         ]
         columns.append(TableColumn("Runs", counts))
-    if any(diverged_counts := list(map(summary.count_diverged_runs, cells))):
+    if any(diverged_counts := list(map(aggregates.count_diverged_runs, cells))):
         columns.append(TableColumn("Diverged", list(map(str, diverged_counts))))
     if shows_cpu_time:
-        seconds = map(summary.compute_cpu_seconds_per_run, cells)
+        seconds = map(aggregates.compute_cpu_seconds_per_run, cells)
         columns.append(TableColumn("CPU ms per run", [format_significant(1000 * value) for value in seconds]))
     return columns
 
@@ -77,10 +77,10 @@ def build_metric_column(group: Group, column: str, *, is_ranked: bool = True) ->
     A training score is never marked, nor is a mean that includes a diverged run.
     """
     is_ranked = is_ranked and metrics.get_partition(column) != "train"
-    is_robust = summary.is_summarized_by_median(column)
+    is_robust = aggregates.is_summarized_by_median(column)
     losses = [
-        compute_rounded_loss(summary.compute_average(cell, column), column)
-        if is_ranked and is_comparable(cell) and (is_robust or not summary.count_diverged_runs(cell))
+        compute_rounded_loss(aggregates.compute_average(cell, column), column)
+        if is_ranked and is_comparable(cell) and (is_robust or not aggregates.count_diverged_runs(cell))
         else None
         for cell in group.cells
     ]

@@ -36,6 +36,4 @@ def render_figure(drawing: Drawing, file_format: str, name: str = "") -> Rendere
     else:
         figure.savefig(content, format=file_format)
     description = f"{drawing.text.title}. {drawing.text.caption}"
-    return RenderedFigure(
-        name, description, content.getvalue(), (figure.get_figwidth(), figure.get_figheight())
-    )
+    return RenderedFigure(name, description, content.getvalue(), tuple(figure.get_size_inches()))

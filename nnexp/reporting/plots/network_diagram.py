@@ -22,9 +22,9 @@ from nnexp.reporting.plots.canvas import (
     Panel,
     create_drawing,
 )
-from nnexp.reporting.plots.options import PlotOptions
 from nnexp.reporting.plots.palette import BLACK, BLUE, GREY, VERMILION
-from nnexp.reporting.plots.path import select_exported_run, select_pruned_cells
+from nnexp.reporting.plots.plotted_cells import PlotOptions
+from nnexp.reporting.plots.pruning_paths import select_exported_run, select_pruned_cells
 from nnexp.store.stored_cell import StoredCell
 
 MAX_UNIT_COUNT = 100  # in one layer of a readable figure

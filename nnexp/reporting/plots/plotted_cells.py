@@ -48,11 +48,8 @@ def select_cells(
         if predicate(cell):
             cells[f"{name} ({cell.info.id[:6]})" if name in cells else name] = cell
     if group.tuning:
-        notes += [
-            describe_tuning(group.tuning),
-            _describe_settings(cells, group.tuned_settings),
-            *group.notes,
-        ]
+        notes += [describe_tuning(group.tuning), _describe_settings(cells, group.tuned_settings)]
+        notes += group.notes
     if len(cells) > max_count:
         notes.append(f"The first {max_count} of {len(cells)} cells.")
     return PlottedCells(dict(islice(cells.items(), max_count)), join_sentences(*notes), bool(group.tuning))
