@@ -272,6 +272,25 @@ def test_a_model_exported_in_python_protects_its_config_from_predict(stored):
     assert "would overwrite the input" in message
 
 
+def test_a_model_of_one_class_is_correct_on_rows_of_that_class(cli):
+    table = make_table(60)[["x", "buyer"]]
+    table.assign(buyer="no").to_csv(cli.directory / "d.csv", index=False)
+    table.to_csv(cli.directory / "test.csv", index=False)
+    run_config(cli, "path: d.csv, test: test.csv, target: buyer", METHOD)
+    tables = nnexp.evaluate(nnexp.export(cli.directory / "results"), data=cli.directory / "d.csv")
+    scores = tables["scores"].set_index("metric")
+    assert scores.loc["accuracy"].tolist() == [100, 100] and scores.model["log_loss"] < 1e-9
+
+
+@pytest.mark.parametrize("threshold", [0, 0.33])
+def test_the_table_of_thresholds_has_the_one_that_all_folds_apply(cli, threshold):
+    make_table(200).to_csv(cli.directory / "d.csv", index=False)
+    run_config(cli, f"path: d.csv, {EXPERIMENTS['rare']}, folds: 2", METHOD)
+    tables = nnexp.evaluate(cli.directory / "results", threshold=threshold)
+    accuracy = tables["thresholds"].set_index("threshold").accuracy[threshold]
+    assert accuracy == pytest.approx(tables["scores"].model[0])
+
+
 def test_a_table_is_loaded_again_with_its_parsing_options(cli):
     table = make_table(60)[["x", "z", "amount"]].rename(columns={"z": "вес"})
     table["day"] = [f"{1 + index % 11:02}/{1 + index % 7:02}/2024" for index in range(60)]

@@ -54,12 +54,13 @@ def build_threshold_columns(predictions: Predictions, thresholds: Array | None =
     """Return the scores of predicting the second of two classes above each of `thresholds`.
 
     The count, precision and recall are those of the rarer class. The default `thresholds` include the
-    frequency of the second class, which is the balanced one, and the threshold of a single model.
+    frequency of the second class, which is the balanced one, and one that all models apply.
     """
     assert predictions.probabilities is not None
     if thresholds is None:
-        stored = [model.threshold for model, _ in predictions.parts if len(predictions.parts) == 1]
-        thresholds = np.unique([*THRESHOLDS, predictions.baseline[1], *filter(None, stored)])
+        applied = {model.threshold for model, _ in predictions.parts}
+        shared = [each for each in applied if each is not None and len(applied) == 1]
+        thresholds = np.unique([*THRESHOLDS, predictions.baseline[1], *shared])
     by_class = [np.sort(predictions.probabilities[1, predictions.actual == index]) for index in range(2)]
     row_counts = np.array([[len(each)] for each in by_class])
     first_counts = np.array([each.searchsorted(thresholds, side="right") for each in by_class])

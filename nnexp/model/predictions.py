@@ -66,13 +66,12 @@ class Predictions:
 
     def _score_outputs(self, outputs: Array, decisions: Array | None = None) -> dict[str, float]:
         is_regression = self.probabilities is None
-        start = int(not is_regression and len(self.names) == 2)  # two classes share one output
         scores: dict[str, Array] = {}
         for metric in list_scores(self.task, "test"):
             values = decisions if decisions is not None and metric.name in _DECISION_METRICS else outputs
-            scores |= compute_scores(
-                [metric], values[None, start:], self.actual, self.names if is_regression else []
-            )
+            if not is_regression and len(self.names) <= 2:  # one output: the probability of any second class
+                values = values[1:].sum(axis=0, keepdims=True)
+            scores |= compute_scores([metric], values[None], self.actual, self.names if is_regression else [])
         return {name: float(value) for name, (value,) in scores.items()}
 
 
