@@ -18,7 +18,7 @@ from nnexp.trainers.pruning.path import Budget, PathSpec
 if TYPE_CHECKING:
     from nnexp.trainers.pruning.candidate import Candidate
 
-# Without distillation. They were chosen on the development tables that docs/pruning.md lists.
+# Without distillation. They were chosen on the tables of benchmarks/development_tables.py.
 MAX_PRUNE_FRACTION, MAX_MEAN_SALIENCY = 0.15, 0.3  # of one step; the saliency is in nats
 MAX_EVIDENCE_GAP, EVIDENCE_MARGIN = 20.0, 1.0  # nats
 MIN_FISHER_ROW_COUNT, FISHER_ROWS_PER_WEIGHT = 4000, 10

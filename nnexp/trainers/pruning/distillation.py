@@ -36,7 +36,7 @@ from nnexp.trainers.pruning.path import (
 from nnexp.trainers.pruning.saliency import RemovalRule
 from nnexp.trainers.pruning.teacher import Teacher, find_binary_inputs, fit_teacher
 
-# The constants were chosen on the development tables that docs/pruning.md lists.
+# The constants were chosen on the tables of benchmarks/development_tables.py.
 MAX_TEACHER_ROW_COUNT = 50_000  # on more rows, the teacher is fitted on a sample and labels nothing
 MIN_STUDENT_ROW_COUNT = 1200  # fewer rows are supplemented with synthetic ones
 JITTER_SCALE, SWAP_PROBABILITY = 0.1, 0.05
