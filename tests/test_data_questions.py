@@ -16,6 +16,7 @@ import nnexp
 from nnexp.data.columns import CategoricalColumn, NumericColumn
 from nnexp.data.in_memory import build_training_dataset, load_frame
 from nnexp.data.inference.association import Variable, compute_intraclass_correlation
+from nnexp.data.inference.leakage import compute_leakage
 from nnexp.data.spec import DataSpec
 
 ROWS = np.arange(240)
@@ -46,6 +47,10 @@ def list_questions(*arguments, **options):
         ("copy", {"c": NOISE[1].round(2), "y": np.exp(NOISE[1])}),
         ("copy", {"c": np.where(ROWS % 3, -NOISE[1], np.nan), "y": NOISE[1]}),
         ("copy", {"c": pd.factorize(LABELS)[0], "y": LABELS}),
+        ("copy", {"c": NOISE[1], "y": LABELS}),
+        ("copy", {"c": LABELS, "y": NOISE[1]}),
+        ("copy", {"c": LABELS, "y": LABELS == "mid"}),
+        ("copy", {"c": LABELS == "mid", "y": LABELS}),
         ("counter", {"c": ROWS + 1, "y": ROWS / 50 + NOISE[1]}),
         ("counter", {"c": ROWS + 1, "y": np.sin(ROWS / 20) + NOISE[1] / 3}),
         ("counter", {"c": ROWS + 5001, "y": ROWS // 80}),
@@ -93,9 +98,28 @@ def test_an_identifier_is_the_group_unless_the_target_clusters_more_within_anoth
     assert list_questions(PANEL | {"purchase_id": ROWS % 12}) == [("group", "unit")]
 
 
-def test_a_target_that_bins_an_input_is_reported():
-    dataset = load_columns({"score": NOISE[1], "y": LABELS})
-    assert not dataset.inferences.questions and "score and y" in " ".join(dataset.get_warnings())
+@pytest.mark.parametrize(("noise", "expected"), [(1e-3, []), (1.0, [("group", "unit")])])
+def test_no_group_is_asked_for_where_unseen_subjects_score_as_well(noise, expected):
+    assert (
+        list_questions(PANEL | {"x": PANEL["y"] + noise * NOISE[3], "w": EFFECTS[1]}, keep=["x"]) == expected
+    )
+
+
+def test_subjects_are_found_under_a_trend_that_hides_their_effect():
+    assert list_questions(PANEL | {"y": PANEL["visit"] + EFFECTS[0] * 0.7}) == [("group", "unit")]
+
+
+@pytest.mark.parametrize(("group_count", "group_size"), [(100, 10), (10, 2_000)])
+def test_the_leakage_is_the_fraction_of_variance_that_only_the_group_explains(group_count, group_size):
+    rows = np.arange(group_count * group_size)
+    groups, noise = rows // group_size, np.random.default_rng(0).normal(size=len(rows))
+
+    def compute_for(target):
+        group, y = (Variable(NumericColumn("c", values * 1.0), rows) for values in (groups, target))
+        return compute_leakage(group, [group], y)
+
+    assert compute_for(groups) == pytest.approx(1, abs=0.02)
+    assert compute_for(noise) == pytest.approx(0, abs=0.02)
 
 
 def test_the_intraclass_correlation_is_that_of_an_analysis_of_variance():

@@ -24,7 +24,7 @@ def test_the_config_states_every_inference_and_gives_the_same_data(tmp_path):
         "": range(60),
         "patient_id": [f"P{index}" for index in range(20)],
         "day": ["2024-01-01", "2024-01-02"],
-        "zip": ["00501", "94110", "10001"],
+        "zip": ["00501", "94110", "10001", "60601", "73301", "33101", "98101"],
         "region": ["EU", "NA", "AS", "?"],
         "temp": ["20,5", "18", "-999", "NA", "22,25"],
     }

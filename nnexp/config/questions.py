@@ -10,7 +10,7 @@ from nnexp.data.spec import DataSpec
 from nnexp.errors import InputError, format_count
 
 _TEXTS = {
-    "copy": "Is '{column}' a copy of the target '{target}'? Each determines the other.",
+    "copy": "Is '{column}' a copy of the target '{target}'? One determines the other.",
     "counter": "Is '{column}' a row number? It counts the rows, but it also predicts '{target}'.",
     "group": "Does '{column}' label repeated measures of a subject? Its rows are alike in '{target}'.",
 }

@@ -94,13 +94,11 @@ class Dataset:
     def digest(self) -> str:
         """A hash of everything about the data that determines a run's numbers or its predictions."""
         options = VERSION, self.folds, self.scale, self.split_seed, self.train_on_validation, self.generated
-        digest = sha256(
-            json.dumps([options, len(self.inputs)]).encode() + self.split_assignments.astype("<i8").tobytes()
-        )
+        digest = sha256(json.dumps([options, len(self.inputs)]).encode())
+        digest.update(self.split_assignments.astype("<i8").tobytes())
         for column in (*self.inputs, *self.targets):
-            digest.update(
-                json.dumps([normalize_column_name(column.name), getattr(column, "levels", None)]).encode()
-            )
+            name, levels = normalize_column_name(column.name), getattr(column, "levels", None)
+            digest.update(json.dumps([name, levels]).encode())
             values = np.ascontiguousarray(column.values, "<f8")
             if (is_missing := np.isnan(values)).any():
                 values = np.where(is_missing, np.inf, values)
@@ -205,10 +203,8 @@ class Dataset:
         return Split(problem, train_set, test_set, inputs, targets, self.positions, self.schema)
 
     def _fit_encoders(self, rows: Array) -> tuple[list[ColumnEncoder], list[ColumnEncoder]]:
-        return (
-            [fit_encoder(column, rows, self.scale) for column in self.inputs],
-            [fit_encoder(column, rows, "target") for column in self.targets],
-        )
+        inputs = [fit_encoder(column, rows, self.scale) for column in self.inputs]
+        return inputs, [fit_encoder(column, rows, "target") for column in self.targets]
 
     def _compute_info(
         self, inputs: list[ColumnEncoder], targets: list[ColumnEncoder], row_count: int

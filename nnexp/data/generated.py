@@ -41,9 +41,8 @@ def _sample_spirals() -> Dataset:
 def _sample_sine() -> Dataset:
     generator = np.random.default_rng(0)
     x = generator.uniform(-1, 1, (1, 400))
-    target = NumericColumn(
-        "y", (np.sin(2 * np.pi * x[0]) + generator.normal(0, 0.1, 400)).round(DECIMAL_COUNT)
-    )
+    y = np.sin(2 * np.pi * x[0]) + generator.normal(0, 0.1, 400)
+    target = NumericColumn("y", y.round(DECIMAL_COUNT))
     return _build_sampled_dataset("sine", x, target, np.repeat([TRAIN, VALIDATION, TEST], [100, 100, 200]))
 
 
@@ -53,9 +52,8 @@ def _sample_friedman1() -> Dataset:
     x = generator.uniform(0, 1, (10, 500))
     y = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
     target = NumericColumn("y", (y + generator.normal(0, 1, 500)).round(DECIMAL_COUNT))
-    return _build_sampled_dataset(
-        "friedman1", x, target, np.repeat([TRAIN, VALIDATION, TEST], [200, 100, 200])
-    )
+    assignments = np.repeat([TRAIN, VALIDATION, TEST], [200, 100, 200])
+    return _build_sampled_dataset("friedman1", x, target, assignments)
 
 
 def _build_sampled_dataset(name: str, inputs: Array, target: Column, assignments: Array) -> Dataset:
@@ -84,11 +82,8 @@ def _generate_boolean_problem(name: str) -> Dataset | None:
     if not 2 <= size <= max_size:
         raise InputError(f"{name} is past the limits of its size. Choose from {kind}2 to {kind}{max_size}.")
     if kind == "encoder":
-        bits, classes, levels = (
-            np.eye(size, dtype=int),
-            np.arange(size),
-            [str(unit + 1) for unit in range(size)],
-        )
+        bits, classes = np.eye(size, dtype=int), np.arange(size)
+        levels = [str(unit + 1) for unit in range(size)]
     else:
         bits = np.arange(2**size) >> np.arange(size)[::-1, None] & 1
         classes, levels = (bits.sum(axis=0) + (kind == "parity")) % 2, ["0", "1"]

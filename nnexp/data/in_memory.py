@@ -66,9 +66,8 @@ def build_training_dataset(
     columns, schemas = [], {}
     for name, raw in table.columns.items():
         # Numbers may be held as text. No level and no number is taken for a marker of missing values.
-        schema = (
-            ColumnSchema("number", missing_values=[]) if infer_type(raw, []) == "number" else EXACT_LEVELS
-        )
+        is_numeric = infer_type(raw, []) == "number"
+        schema = ColumnSchema("number", missing_values=[]) if is_numeric else EXACT_LEVELS
         typed = read_typed_column(table, name, table.declared.get(name, schema), DecimalConvention())
         check_level_count(table.file, typed.column)
         columns.append(typed.column)

@@ -58,9 +58,8 @@ def select_transforms(
         return {}
     transformed = np.array([transforms[index].apply(raw_columns[index][sample]) for index in transforms])
     transformed = np.where(np.isnan(transformed), np.nanmean(transformed, axis=1, keepdims=True), transformed)
-    is_selected = _select_replacements(
-        inputs[regressors], _standardize(transformed), np.searchsorted(regressors, list(transforms)), targets
-    )
+    positions = np.searchsorted(regressors, list(transforms))
+    is_selected = _select_replacements(inputs[regressors], _standardize(transformed), positions, targets)
     return {index: transforms[index] for index, keep in zip(transforms, is_selected, strict=True) if keep}
 
 

@@ -61,9 +61,8 @@ def build_dataset(spec: DataSpec, table: RawTable, directory: Path) -> Dataset:
     assignments = partitioning.read_split_assignments(table, str(spec.split)) if spec.split else None
     absences: dict[str, InputError] = {}
     if spec.test is not None:
-        hints = HeaderHints(
-            spec.header, list(table.columns) if table.has_header else (), not table.has_header
-        )
+        names = list(table.columns) if table.has_header else ()
+        hints = HeaderHints(spec.header, names, not table.has_header)
         reject_totals_row(test_table := read_table(directory / Path(spec.test).expanduser(), spec, hints))
         table, absences = concatenate_tables(table, test_table)
         assignments = np.repeat([TRAIN, TEST], [main_row_count, test_table.row_count])

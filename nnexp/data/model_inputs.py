@@ -125,9 +125,7 @@ def _align_columns(table: RawTable, layout: RecordLayout) -> RawTable:
     names, inputs = list(table.columns), [name for name in layout.positions if name not in layout.targets]
     positional = next((list(n) for n in (layout.positions, inputs) if len(n) == len(names)), None)
     if table.has_header and set(layout.required) <= set(names):
-        is_shifted = positional is not None and any(
-            positional[names.index(name)] != name for name in layout.required
-        )
+        is_shifted = positional and any(positional[names.index(name)] != name for name in layout.required)
         if is_shifted and not set(inputs) <= set(names):
             raise InputError(
                 f"{table.file} has the columns {format_list(names)}, which match the model's "

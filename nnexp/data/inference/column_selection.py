@@ -111,9 +111,7 @@ class ColumnSelection:
         if has_dates or (schema.type == "category" and task != "regression"):
             return self._read(name, schema)
         typed = self._read(name, replace(schema, type="number"), is_target=True)
-        if task == "classification" or (
-            task is None and type_inference.has_class_values(typed.column.values)
-        ):
+        if task == "classification" or (not task and type_inference.has_class_values(typed.column.values)):
             return type_inference.convert_to_classes(typed, raw)
         return typed
 
@@ -150,11 +148,10 @@ class ColumnSelection:
 
     def _add_identifier(self, name: str) -> bool:
         """Return whether column `name` is named as an identifier, and remember it if it repeats."""
-        if name in self._table.column_errors or not roles.is_named_identifier(
-            name, self._table.columns[name]
-        ):
+        raw = self._table.columns[name]
+        if name in self._table.column_errors or not roles.is_named_identifier(name, raw):
             return False
-        values = self._table.columns[name].parse_floats(".")
+        values = raw.parse_floats(".")
         if values is None or not roles.are_distinct(values):  # distinct numbers need no string for each row
             indices = (column := self._read_labels(name)).values[: self._main_row_count]
             if np.bincount(indices[indices >= 0]).max(initial=0) > 1:
@@ -174,9 +171,8 @@ class ColumnSelection:
                 problem = f"the target '{column.name}' needs two different values at least."
                 raise InputError(f"{table.file}: {problem}{remedy}")
         if count := int((~self.has_target).sum()):
-            is_default = (
-                isinstance(column, CategoricalColumn) and not self.schemas[column.name].missing_values
-            )
+            schema = self.schemas[column.name]
+            is_default = isinstance(column, CategoricalColumn) and not schema.missing_values
             warning = f"dropped {format_count(count, 'row')} without a target."
             self.inferences.warnings.append(warning + remedy if is_default else warning)
         if self.time and (rows := np.flatnonzero(self.time.missing & self.has_target)).size:

@@ -1,6 +1,7 @@
 """Compares columns with the target, to find the roles that only the user can settle: copy, counter, group."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from nnexp.data.columns import MAX_DISCRETE_VALUE_COUNT, Column
 from nnexp.data.inference import association, repeated_measures
 from nnexp.data.inference.association import Variable, compute_intraclass_correlation, count_distinct
 from nnexp.data.inference.column_selection import ColumnSelection
+from nnexp.data.inference.leakage import compute_leakage
 from nnexp.data.inference.options import Question
 from nnexp.data.spec import DataSpec
 from nnexp.network import Array
@@ -16,6 +18,7 @@ from nnexp.network import Array
 SAMPLE_ROW_COUNT, GROUP_SAMPLE_ROW_COUNT = 2_000, 20_000
 MIN_RANK_CORRELATION = 0.999  # ±1, apart from the ties that rounding gives
 MIN_COUNTER_CORRELATION = 0.2
+MIN_LEAKAGE = 0.02  # of R². Below it, both splits give the same score.
 MIN_MINORITY_ROW_COUNT = 7  # with fewer rows outside the commonest value, columns agree by chance
 
 
@@ -23,42 +26,42 @@ def screen_inputs(selection: ColumnSelection, spec: DataSpec, rows: Array) -> No
     """Add the questions about inputs that copy a target, and unused counters that predict one."""
     parts = selection.targets, selection.inputs, selection.unused
     targets, inputs, unused = _sample_rows(parts, rows, SAMPLE_ROW_COUNT)
-    inferences, kept = selection.inferences, set(spec.keep)
-    has_choice = len(inputs) + len(unused) > 1  # a table of one column has no other reading
-    for target in targets:
-        for variable in (each for each in inputs if has_choice and each.name not in kept):
-            if _is_copy(variable, target):
-                inferences.questions.append(Question("copy", variable.name, target.name))
-            elif _is_binning(variable, target) or _is_binning(target, variable):  # or a separable class
-                inferences.warnings.append(
-                    f"{variable.name} and {target.name} are related by exact thresholds. If one is derived "
-                    f"from the other, list {variable.name} under ignore; if not, under keep."
-                )
+    questions = selection.inferences.questions
+    if len(inputs) + len(unused) > 1:  # a table of one column has no other reading
+        for target, each in product(targets, (each for each in inputs if each.name not in spec.keep)):
+            if _is_copy(each, target) or _is_coarsening(each, target) or _is_coarsening(target, each):
+                questions.append(Question("copy", each.name, target.name))
     for counter in (each for each in unused if not each.is_categorical):
         deciles = counter.codes * min(10, len(rows) // 5) // len(counter.codes)
         correlation, name = max((compute_intraclass_correlation(deciles, t), t.name) for t in targets)
         # Beside an input in the same order, such as a year, a counter adds nothing.
         if correlation >= MIN_COUNTER_CORRELATION and not any(_is_copy(counter, each) for each in inputs):
-            inferences.questions.append(Question("counter", counter.name, name))
+            questions.append(Question("counter", counter.name, name))
 
 
 def infer_group(selection: ColumnSelection, spec: DataSpec, rows: Array, is_split_drawn: bool) -> None:
     """Make a repeating identifier the group, and ask about another column that looks like a subject."""
-    parts = selection.targets[:1], selection.identifiers, selection.inputs + selection.unused
-    (target,), identifiers, others = _sample_rows(parts, rows, GROUP_SAMPLE_ROW_COUNT)
-    inferences, min_correlation = selection.inferences, 0.0
+    parts = selection.targets[:1], selection.identifiers, selection.inputs, selection.unused
+    (target,), identifiers, inputs, unused = _sample_rows(parts, rows, GROUP_SAMPLE_ROW_COUNT)
+    inferences = selection.inferences
     if identifiers:
         identifier = repeated_measures.select_identifier(identifiers, target)
-        min_correlation = compute_intraclass_correlation(identifier.codes, target)
+        identifier_correlation = compute_intraclass_correlation(identifier.codes, target)
         selection.group, inferences.options["group"] = identifier.column, identifier.name
         inferences.dropped_columns.pop(identifier.name, None)
         inferences.warnings.append(
             f"the identifier {identifier.name} repeats, so it is the group: its rows stay on one side of a "
             "drawn split, and it is no input. If the rows are independent, set group: false."
         )
-    subject = is_split_drawn and repeated_measures.find_subject_column(identifiers + others, target)
-    is_open = subject and subject.name not in (*spec.keep, *spec.numeric, *(v.name for v in identifiers))
-    if subject and is_open and compute_intraclass_correlation(subject.codes, target) > min_correlation:
+    subject = is_split_drawn and repeated_measures.find_subject_column(identifiers + inputs + unused, target)
+    if not subject or subject in identifiers or subject.name in (*spec.keep, *spec.numeric):
+        return
+    if identifiers:  # both readings split by a group
+        changes_score = compute_intraclass_correlation(subject.codes, target) > identifier_correlation
+    else:  # a copy of the target would hide the difference
+        inputs = [v for v in inputs if v.name not in {question.column for question in inferences.questions}]
+        changes_score = compute_leakage(subject, inputs, target) >= MIN_LEAKAGE
+    if changes_score:
         inferences.questions.append(Question("group", subject.name, target.name))
 
 
@@ -81,13 +84,14 @@ def _is_copy(first: Variable, second: Variable) -> bool:
     return bool((np.diff(y[np.lexsort((y, x))]) >= 0).all())
 
 
-def _is_binning(amount: Variable, bins: Variable) -> bool:
-    """Return whether each of the few values of `bins` stands for its own interval of `amount`."""
-    if amount.is_categorical or bins.codes.max() >= MAX_DISCRETE_VALUE_COUNT:
+def _is_coarsening(fine: Variable, coarse: Variable) -> bool:
+    """Return whether each of the few values of `coarse` stands for its own interval or levels of `fine`."""
+    if coarse.codes.max() >= MAX_DISCRETE_VALUE_COUNT:
         return False
-    x, y = association.select_complete_rows(amount.codes, bins.codes)
+    x, y = association.select_complete_rows(fine.codes, coarse.codes)
     has_runs = np.count_nonzero(np.diff(y[np.argsort(x)])) < count_distinct(y)
-    return bool(has_runs and count_distinct(x, y) == count_distinct(x) and _has_minority(y))
+    is_simple = count_distinct(x) <= MAX_DISCRETE_VALUE_COUNT if fine.is_categorical else has_runs
+    return bool(is_simple and count_distinct(x, y) == count_distinct(x) and _has_minority(y))
 
 
 def _has_minority(codes: Array) -> bool:

@@ -10,19 +10,18 @@ from nnexp.data.inference.association import Variable, compute_intraclass_correl
 from nnexp.network import Array
 
 MIN_COUNT, MIN_NAMED_COUNT = 6, 4  # of groups, without and with the name of an identifier
+MIN_REGULAR_COUNT = 10  # of groups that count for their layout alone: adjacent rows, or equal sizes
 MANY_GROUPS = 20  # fewer values are more often the levels of a factor, so they need more evidence
 MAX_GROUP_FRACTION = 0.3  # of the rows
 MIN_MEAN_GROUP_SIZE = 1.5
-# Intraclass correlations. Below the first, a split by group would barely change the score.
-MIN_CORRELATION, MODERATE_CORRELATION, STRONG_CORRELATION = 0.15, 0.5, 0.75
+MIN_CORRELATION, MODERATE_CORRELATION, STRONG_CORRELATION = 0.15, 0.5, 0.75  # intraclass
 MIN_ROUGHNESS = 0.5
 MAX_OTHER_COLUMN_COUNT = 50
 
 
 def find_subject_column(variables: Sequence[Variable], target: Variable) -> Variable | None:
     """Return the one of `variables` with the most evidence that it labels subjects, if any has enough."""
-    others = variables[:MAX_OTHER_COLUMN_COUNT]
-    scores = [_score_subject_column(variable, target, others) for variable in variables]
+    scores = [_score_subject_column(each, target, variables[:MAX_OTHER_COLUMN_COUNT]) for each in variables]
     return variables[scores.index(max(scores))] if any(scores) else None
 
 
@@ -38,13 +37,16 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     is_named = roles.has_identifier_name(label.name)
     if has_fractions(label.values) or label.codes.max() + 1 < (MIN_NAMED_COUNT if is_named else MIN_COUNT):
         return 0.0
-    if (correlation := compute_intraclass_correlation(label.codes, target)) < MIN_CORRELATION:
-        return 0.0
     distinct, sizes = np.unique(values := get_present_values(label.column), return_counts=True)
     is_year = not label.is_categorical and distinct[0] in roles.YEARS and distinct[-1] in roles.YEARS
     if is_year or sizes.mean() < MIN_MEAN_GROUP_SIZE or sizes.max() > MAX_GROUP_FRACTION * len(values):
         return 0.0
     is_contiguous = int(np.count_nonzero(np.diff(values))) < len(sizes) + 0.1 * (len(values) - len(sizes))
+    # A trend within subjects can hide their effect on the target, so a regular layout counts without one.
+    is_regular = len(sizes) >= MIN_REGULAR_COUNT and (is_contiguous or np.median(sizes) == sizes.max())
+    correlation = compute_intraclass_correlation(label.codes, target)
+    if correlation < MIN_CORRELATION and not is_regular:
+        return 0.0
     is_plain_amount = not (label.is_categorical or is_named or is_contiguous)
     if is_plain_amount and association.compute_roughness(label.codes, target) < MIN_ROUGHNESS / 2:
         return 0.0  # spares the many amounts of a wide table the comparisons below
@@ -62,7 +64,8 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     signs = [is_contiguous, is_panel, bool(clustered), has_attribute, is_strong, has_many_groups]
     # Where a panel's subjects outnumber its occasions, they are no factor of a designed experiment.
     is_wide_panel = is_panel and len(sizes) > 2 * sizes.max()
-    has_evidence = sum(signs) >= 3 or (is_strong and has_many_groups) or is_wide_panel
+    is_numbered = is_regular and is_contiguous and not label.is_categorical  # a factor's levels have names
+    has_evidence = sum(signs) >= 3 or (is_strong and has_many_groups) or is_wide_panel or is_numbered
     return sum(signs) + is_contiguous + correlation if is_named or (is_label and has_evidence) else 0.0
 
 

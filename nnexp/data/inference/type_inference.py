@@ -49,11 +49,8 @@ def infer_type(raw: RawColumn, markers: list[str] | None) -> ColumnType:
     counts = raw.count_texts(SAMPLE_TEXT_COUNT)
     counts = {text: count for text, count in counts.items() if not is_missing_number(text, markers)}
     words = {text: count for text, count in counts.items() if not parse_number_candidates(text)}
-    value_count, word_count, number_count = (
-        sum(counts.values()),
-        sum(words.values()),
-        len(counts) - len(words),
-    )
+    value_count, word_count = sum(counts.values()), sum(words.values())
+    number_count = len(counts) - len(words)
     if not counts:
         return "category"
     if sum(count for text, count in words.items() if is_date_like(text)) >= MIN_DATE_FRACTION * value_count:
@@ -124,10 +121,8 @@ def _read_levels(name: str, raw: RawColumn, schema: ColumnSchema) -> TypedColumn
             "If it marks a missing value, list it under missing_values."
         )
     column = read_categories(name, raw, schema)
-    if (
-        schema.missing_values is None
-        and len({normalize_nfkc(t).casefold() for t in texts if is_missing(t)}) > 1
-    ):
+    marker_count = len({normalize_nfkc(text).casefold() for text in texts if is_missing(text)})
+    if schema.missing_values is None and marker_count > 1:
         warning = (
             f"column {name} has several kinds of missing value, among them {describe_markers(column, raw)}. "
             "If one is a level, set missing_values."

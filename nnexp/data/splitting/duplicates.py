@@ -48,9 +48,7 @@ def group_copied_rows(columns: Sequence[Array]) -> Array:
             steps = np.diff(np.unique(values[~np.isnan(values)]))
             grid_probability = steps.min() / steps.sum() if len(steps) else 1.0
             probabilities = np.maximum(_count_equal(hashes, sample) / len(first_rows), grid_probability)
-            repeat_probabilities = np.maximum(
-                repeat_probabilities, (match_counts * probabilities).clip(max=1)
-            )
+            repeat_probabilities = (match_counts * probabilities).clip(repeat_probabilities, 1)
         if is_repeated.sum() < MIN_SURPLUS_FACTOR * repeat_probabilities.mean() * len(first_rows):
             return rows
     return np.where(is_repeated[records], records, rows)

@@ -92,7 +92,6 @@ def draw_split_assignments(spec: DataSpec, targets: list[Column], structure: Row
     else:
         is_test = splits.select_latest_rows(times, fraction)
     if fraction and not is_test.any():
-        raise InputError(
-            f"test_fraction: {units} are too few to hold out {fraction:g} of them. To train on all, set 0."
-        )
+        problem = f"{units} are too few to hold out {fraction:g} of them"
+        raise InputError(f"test_fraction: {problem}. To train on all, set 0.")
     return np.where(is_test, TEST, TRAIN)
