@@ -10,15 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from nnexp import limits
+from nnexp.data import encoding
 from nnexp.data.columns import CategoricalColumn, Column
-from nnexp.data.encoding import (
-    ColumnEncoder,
-    NumericScaler,
-    OneHotEncoder,
-    encode_inputs,
-    fit_encoder,
-    get_raw_values,
-)
+from nnexp.data.encoding import ColumnEncoder, NumericScaler, OneHotEncoder, fit_encoder, get_raw_values
 from nnexp.data.inference.options import Inferences
 from nnexp.data.input_transform import select_transforms
 from nnexp.data.problem import DatasetInfo, Problem, Rows
@@ -163,7 +157,7 @@ class Dataset:
 
         def encode_rows(rows: Array) -> tuple[Rows, EvaluationSet]:
             columns = (replace(column, values=column.values[rows]) for column in self.inputs)
-            x = encode_inputs(inputs, [get_raw_values(*pair) for pair in zip(inputs, columns, strict=True)])
+            x = encoding.encode_inputs(inputs, list(map(get_raw_values, inputs, columns, strict=True)))
             labels = raw_targets[:, rows]
             y = np.concatenate([encoder.encode(row) for encoder, row in zip(targets, labels, strict=True)])
             if isinstance(targets[0], OneHotEncoder):

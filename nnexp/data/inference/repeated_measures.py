@@ -11,6 +11,7 @@ from nnexp.network import Array
 
 MIN_COUNT, MIN_NAMED_COUNT = 6, 4  # of groups, without and with the name of an identifier
 MIN_REGULAR_COUNT = 10  # of groups that count for their layout alone: adjacent rows, or equal sizes
+MAX_REGULAR_ROW_COUNT = 20_000  # to find that layout in a longer table would sort every integer column
 MANY_GROUPS = 20  # fewer values are more often the levels of a factor, so they need more evidence
 MAX_GROUP_FRACTION = 0.3  # of the rows
 MIN_MEAN_GROUP_SIZE = 1.5
@@ -37,6 +38,9 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     is_named = roles.has_identifier_name(label.name)
     if has_fractions(label.values) or label.codes.max() + 1 < (MIN_NAMED_COUNT if is_named else MIN_COUNT):
         return 0.0
+    correlation = compute_intraclass_correlation(label.codes, target)
+    if correlation < MIN_CORRELATION and len(label.column.values) > MAX_REGULAR_ROW_COUNT:
+        return 0.0
     distinct, sizes = np.unique(values := get_present_values(label.column), return_counts=True)
     is_year = not label.is_categorical and distinct[0] in roles.YEARS and distinct[-1] in roles.YEARS
     if is_year or sizes.mean() < MIN_MEAN_GROUP_SIZE or sizes.max() > MAX_GROUP_FRACTION * len(values):
@@ -44,7 +48,6 @@ def _score_subject_column(label: Variable, target: Variable, variables: Sequence
     is_contiguous = int(np.count_nonzero(np.diff(values))) < len(sizes) + 0.1 * (len(values) - len(sizes))
     # A trend within subjects can hide their effect on the target, so a regular layout counts without one.
     is_regular = len(sizes) >= MIN_REGULAR_COUNT and (is_contiguous or np.median(sizes) == sizes.max())
-    correlation = compute_intraclass_correlation(label.codes, target)
     if correlation < MIN_CORRELATION and not is_regular:
         return 0.0
     is_plain_amount = not (label.is_categorical or is_named or is_contiguous)
