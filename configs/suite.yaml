@@ -1,8 +1,8 @@
 # Every optimiser with the same tuning budget on 26 problems; --plugin FILE adds yours
 # Then: nnexp table -e suite --summary, and nnexp report -e suite.
-seeds: 5
-trials: 32
-evaluation_seeds: 40
+seeds: 8
+trials: 16
+evaluation_seeds: 64
 max_epochs: 500
 initializer: glorot
 hidden: [3]
