@@ -3,7 +3,7 @@
 Usage: python benchmarks/column_roles.py [heldout|development] [--list]
 
 The rules were developed on the development sample, and the held-out one was judged after they were frozen.
-column_roles.csv holds those judgements, which are model-labelled from each table's documentation:
+column_roles.csv holds those judgements, which are model-labelled from each table's title and columns:
 
     group   a sampled unit with several rows (a person, country, school or site), of which new ones will occur
     factor  a designed level with several rows (a block, day, batch or item) that could be read as a group

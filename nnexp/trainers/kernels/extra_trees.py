@@ -1,6 +1,6 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), for the distillation teacher."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,7 +107,8 @@ def _add_trees(
     np.random.seed(seed)  # Numba's generator, which is separate from NumPy's and local to the thread
     rows, query_rows, nodes = work.rows, work.query_rows, work.nodes
     for _ in range(tree_count):
-        start = query_start = depth = level = np.int64(0)  # a literal would compile `_partition` twice
+        zero: Any = np.int64(0)  # a literal would compile `_partition` twice
+        start = query_start = depth = level = zero
         stop, query_stop = len(rows), len(query_rows)
         while depth >= 0:
             is_pure = True

@@ -56,7 +56,7 @@ def allocate_state(
     shape = weight_count, weight_count
     matrices = np.zeros(shape) if fisher is None else fisher.copy(), cholesky.allocate_factor(weight_count)
     scalars, vectors = np.zeros(1, _DTYPE), [np.zeros(weight_count) for _ in range(4)]
-    return GaussNewtonState(tolerances, scalars, *vectors, *matrices, fisher is not None, rule, work)
+    return GaussNewtonState._make((tolerances, scalars, *vectors, *matrices, fisher is not None, rule, work))
 
 
 @jit_internal

@@ -43,12 +43,12 @@ def allocate_state(
     initial_step: float = 0.0,
 ) -> LbfgsState:
     """`initial_hessian` is a Cholesky factor or an inverse diagonal."""
-    vectors = [np.zeros(weight_count) for _ in range(5)]
-    history = *np.empty((2, history_size, weight_count)), np.empty(history_size)
+    arrays = [np.zeros(1, _DTYPE), *(np.zeros(weight_count) for _ in range(5))]
+    arrays += [*np.empty((2, history_size, weight_count)), np.empty(history_size)]
     factor, diagonal = (
         (initial_hessian, np.empty(0)) if initial_hessian.ndim > 1 else (_NO_FACTOR, initial_hessian)
     )
-    return LbfgsState(tolerances, initial_step, np.zeros(1, _DTYPE), *vectors, *history, factor, diagonal)
+    return LbfgsState._make((tolerances, initial_step, *arrays, factor, diagonal))
 
 
 @jit_internal
