@@ -149,8 +149,7 @@ def _build_frame(header: list[str], cells: Sequence[StoredCell], columns: list[C
             frame[name] = np.concatenate(parts)
         else:
             is_empty = all(value is None for value in values) and name != "label"
-            series = pd.Series(values, dtype=float if is_empty else None)
-            frame[name] = series.repeat(row_counts).reset_index(drop=True)
+            frame[name] = pd.Series(values, dtype=float if is_empty else None).array.repeat(row_counts)
     return pd.DataFrame(frame, copy=False)
 
 

@@ -61,12 +61,13 @@ def load_kernels(method: Method, shape: DatasetInfo) -> None:
 
 def fit_methods(split: Split, methods: Cells) -> list[FitResult]:
     """Fit and score each of `methods`, which are instances of one class, with its range of seeds."""
+    for method, _ in methods:
+        method.load_kernels(split.problem.shape)
     return score_fits(split, methods, train_methods(split, methods))
 
 
 def train_methods(split: Split, methods: Cells) -> list[Fits]:
-    for method, _ in methods:
-        method.load_kernels(split.problem.shape)
+    """`load_kernels` must come first, so that the thread limit reaches the libraries that it imports."""
     with _make_repeatable():
         return fit_isolated(split.problem, methods)
 
