@@ -4,8 +4,8 @@
                 intptr weight_count, intptr group_count, double gradient_scale)
 
 It takes one step in each lane, and resets `gradient` to 0. Every row of an array has group_count × LANES
-values. `state` has `array_count` rows for each weight. The rows of `variables` are the weight decay, the step
-scale, the rule's settings, the step index, and the scalars of its state.
+values, which is LANES or TILE. `state` has `array_count` rows for each weight. The rows of `variables` are the
+weight decay, the step scale, the rule's settings, the step index, and the scalars of its state.
 """
 
 import ctypes
@@ -17,14 +17,14 @@ from numba.core import cgutils
 from nnexp.network import Array
 from nnexp.trainers.kernels.jit import compile_function
 from nnexp.trainers.kernels.lowering import emit_trace
-from nnexp.trainers.kernels.simd import LANES, repeat_vector
+from nnexp.trainers.kernels.simd import LANES, TILE, repeat_vector
 from nnexp.trainers.kernels.tracing import Trace
 
 SIGNATURE = ir.FunctionType(
     ir.VoidType(), [ir.DoubleType().as_pointer()] * 4 + [cgutils.intp_t] * 2 + [ir.DoubleType()]
 )
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_ssize_t] * 2, ctypes.c_double)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_CACHE_LINE_WIDTH = 8
 
 
 class RuleTrace(NamedTuple):
@@ -47,9 +47,30 @@ def call_update(address: int, weights: Array, gradient: Array, state: Array, var
 
 
 def _emit_update(rule: RuleTrace, builder: Any, *arguments: Any) -> None:
+    """A tile of lanes is updated a cache line at a time, so that each line is loaded once."""
     *arrays, weight_count, group_count, gradient_scale = arguments
-    weights, gradient, state, variables = (builder.bitcast(array, _VECTOR.as_pointer()) for array in arrays)
-    integer, zeros, scale = weight_count.type, _VECTOR(0.0), repeat_vector(builder, gradient_scale, LANES)
+    integer = group_count.type
+    with builder.if_else(builder.icmp_signed("==", group_count, integer(1))) as branches:
+        shapes = (LANES, integer(1)), (_CACHE_LINE_WIDTH, integer(TILE // _CACHE_LINE_WIDTH))
+        for branch, (width, count) in zip(branches, shapes, strict=True):
+            with branch:
+                _emit_groups(rule, builder, arrays, weight_count, gradient_scale, width, count)
+    builder.ret_void()
+
+
+def _emit_groups(
+    rule: RuleTrace,
+    builder: Any,
+    arrays: Any,
+    weight_count: Any,
+    gradient_scale: Any,
+    width: int,
+    group_count: Any,
+) -> None:
+    """Update `group_count` groups of `width` lanes."""
+    vector = ir.VectorType(ir.DoubleType(), width)
+    weights, gradient, state, variables = (builder.bitcast(array, vector.as_pointer()) for array in arrays)
+    integer, zeros, scale = weight_count.type, vector(0.0), repeat_vector(builder, gradient_scale, width)
 
     def get_address(array: Any, row: Any, offset: int = 0) -> Any:
         row = builder.add(row, integer(offset))
@@ -74,13 +95,12 @@ def _emit_update(rule: RuleTrace, builder: Any, *arguments: Any) -> None:
         variable_addresses = [get_address(variables, integer(row)) for row in rows]
         values = [builder.load(address, align=8) for address in variable_addresses]
         is_first = builder.fcmp_ordered("==", values[rule.constant_count], zeros)
-        has_first = cgutils.is_true(builder, builder.bitcast(is_first, ir.IntType(LANES)))
+        has_first = cgutils.is_true(builder, builder.bitcast(is_first, ir.IntType(width)))
         with builder.if_else(has_first, likely=False) as (with_first, without_first):
             with with_first:
-                emit_step(builder.uitofp(is_first, _VECTOR))
+                emit_step(builder.uitofp(is_first, vector))
             with without_first:  # LLVM removes the code of a step from an empty state
                 emit_step(zeros)
-    builder.ret_void()
 
 
 def _store_vectors(builder: Any, addresses: list[Any], vectors: list[Any]) -> None:

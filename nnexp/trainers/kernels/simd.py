@@ -3,7 +3,7 @@
 LLVM splits a vector into whatever registers the CPU has. Every element goes through the same
 instructions, so a run's numbers do not depend on the lane that it occupies.
 
-The widths are a register, LANES, and a tile of ROWS × LANES. In arithmetic a scalar or the narrower
+The widths are a register of LANES values, and a tile of ROWS × LANES. In arithmetic a scalar or the narrower
 vector is repeated to fit the wider one. Loads and stores see a contiguous array as a sequence of vectors.
 """
 
@@ -23,9 +23,8 @@ from nnexp.trainers.kernels.lowering import call_intrinsic, emit_trace
 from nnexp.trainers.kernels.tracing import trace_function
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-REGISTER = 8 if "+avx512f" in _FEATURES else 4
-LANES = 8
-TILE = 4 * REGISTER  # two tiles and their operands then fit in the CPU's registers
+LANES = 8 if "+avx512f" in _FEATURES else 4
+TILE = 4 * LANES  # two tiles and their operands then fit in the CPU's registers
 ROWS = TILE // LANES
 
 Vector = Any  # a value of VectorType, in annotations
@@ -129,7 +128,7 @@ def disable_unrolling(typing: Any) -> Any:
 
 @intrinsic
 def zeros(typing: Any) -> Any:
-    return VectorType(REGISTER)(), lambda context, builder, signature, values: _get_vector_type(REGISTER)(0.0)
+    return VectorType(LANES)(), lambda context, builder, signature, values: _get_vector_type(LANES)(0.0)
 
 
 @intrinsic
@@ -160,7 +159,6 @@ def _define_load(width: int) -> Any:
     )
 
 
-load_register = _define_load(REGISTER)
 load_lanes = _define_load(LANES)
 load_tile = _define_load(TILE)
 
@@ -252,9 +250,3 @@ def load_source(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Load a tile. A three-dimensional `array` holds data rows, whose values are repeated in all `lanes`."""
     repeat = lanes.width if array.ndim == 3 else 1
     return VectorType(TILE)(array, types.intp, lanes), _emit_load(TILE // repeat, repeat)
-
-
-def disable_reference_counts(dispatcher: Any) -> Any:
-    """Compile a function that allocates nothing without Numba's atomic reference counts on its arrays."""
-    dispatcher.targetoptions["_nrt"] = False
-    return dispatcher

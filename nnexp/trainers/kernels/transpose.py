@@ -11,7 +11,9 @@ from nnexp.trainers.kernels.simd import LANES
 
 def _transpose_vectors(builder: Any, vectors: list[Any]) -> list[Any]:
     mask = ir.VectorType(ir.IntType(32), LANES)
-    for bit in (1, 2, 4):  # each stage swaps one bit of the row index with that of the column index
+    for bit in (1, 2, 4)[
+        : LANES.bit_length() - 1
+    ]:  # each stage swaps one bit of the row index with that of the column index
         low = mask([LANES + i - bit if i & bit else i for i in range(LANES)])
         high = mask([LANES + i if i & bit else i + bit for i in range(LANES)])
         vectors = [
