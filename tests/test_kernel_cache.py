@@ -7,6 +7,7 @@ import numba
 import pytest
 from numba.core.codegen import CPUCodegen
 
+from nnexp.trainers import progress
 from nnexp.trainers.kernels import jit
 
 
@@ -92,3 +93,11 @@ def test_the_digest_covers_transitive_imports_only(tmp_path, monkeypatch):
 
     original = compute_digest(None)
     assert [compute_digest(name) != original for name in sources] == [True, True, True, False]
+
+
+def test_only_a_compilation_is_announced(compile_kernel):
+    announcements = []
+    with progress.compilation_listener.set(lambda: announcements.append(1)):
+        compile_kernel()
+        compile_kernel()
+    assert announcements == [1]

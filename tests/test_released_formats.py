@@ -74,7 +74,7 @@ def test_an_edit_supersedes_every_cell_of_an_old_format(tmp_path, fixture):
     if fixture == FORMAT_2:  # format 1 read the file's missing values differently
         assert set(old_cells) < set(project.list_cells("-e classes"))
     project.write("plants.csv", format_plant_csv(5))
-    project.invoke(f"{command} --set split_seed=3")
+    project.invoke(f"{command} --set split_seed=3 --set keep=height")  # it separates these few rows' classes
     assert len(project.list_cells("-e classes")) == 1
     assert set(old_cells) < set(project.list_cells("-e classes --all"))
 

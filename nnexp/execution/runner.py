@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from nnexp.config.cells import Cell, Experiment
@@ -26,9 +26,11 @@ from nnexp.store.records import PlannedSeeds
 from nnexp.store.results import Results
 from nnexp.store.stored_cell import merge_batches, sort_cells
 from nnexp.trainers.fitting import load_kernels
+from nnexp.trainers.progress import compilation_listener
 from nnexp.version import __version__
 
 MIN_CLUSTER_WORKER_COUNT = 16  # tasks are sized for this many, since workers may join later
+COMPILATION_MESSAGE = "Compiling the training kernels for this CPU. Later runs load them from a cache."
 
 
 @dataclass(frozen=True)
@@ -129,13 +131,14 @@ class ExperimentRunner:
         if not self.missing_ranges:
             return
         worker_count = min(self.options.job_count or pools.get_cpu_count(), count_runs(self.missing_ranges))
+        if not self.options.scheduler:
+            self._load_kernels()
         with self._open_progress_bar() as on_progress:
             open_pool: pools.PoolFactory
             if self.options.scheduler:
                 worker_count = max(worker_count, MIN_CLUSTER_WORKER_COUNT)
                 open_pool = partial(pools.connect_cluster_pool, self.options.scheduler, self.notify)
             else:
-                self._load_kernels()
                 seconds = tasks.estimate_duration(self.missing_ranges)
                 sources = frozenset(s for each in self.missing_ranges for s in list_sources(each.cell.method))
                 if seconds < pools.MIN_SECONDS_FOR_FORK and not sources:
@@ -186,7 +189,8 @@ class ExperimentRunner:
 
     def _load_kernels(self) -> None:
         """Compile or load the kernels once for all workers, in a thread: the compiler can swallow Ctrl-C."""
-        executor = ThreadPoolExecutor(1)
+        report_once = cache(lambda: None if self.options.quiet else self.notify(COMPILATION_MESSAGE))
+        executor = ThreadPoolExecutor(1, initializer=compilation_listener.set, initargs=(report_once,))
         executor.submit(_load_method_kernels, self.missing_ranges).result()
         executor.shutdown()
 

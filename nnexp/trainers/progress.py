@@ -23,3 +23,7 @@ def track_steps[T](items: Sequence[T]) -> Iterator[T]:
             report_progress(0.0)
     finally:
         listener.set(outer_listener)
+
+
+# Called before a kernel is compiled, which takes seconds, and not when it is loaded from the cache.
+compilation_listener: ContextVar[Callable[[], object]] = ContextVar("compilation", default=lambda: None)

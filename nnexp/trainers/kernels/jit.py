@@ -22,6 +22,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from nnexp.trainers import progress
 from nnexp.trainers.kernels.linking import KernelCompiler, LinkOnlyCompiler
 
 _IMPORT_ROOT = Path(__file__).parents[3]
@@ -129,6 +130,7 @@ class _VerifiedCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         if (entry := self.read_entry(sig, target_context.codegen())) is None:
+            progress.compilation_listener.get()()
             return None
         # The base method first imports Numba's implementations of all of NumPy, which takes a third of a
         # small run's time. Cached machine code needs only the runtime.

@@ -4,8 +4,8 @@
                 intptr weight_count, intptr group_count, double gradient_scale)
 
 It takes one step in each lane, and resets `gradient` to 0. Every row of an array has group_count × LANES
-values, which is LANES or TILE. `state` has `array_count` rows for each weight. The rows of `variables` are the
-weight decay, the step scale, the rule's settings, the step index, and the scalars of its state.
+values, which is LANES or TILE. `state` has `array_count` rows for each weight. The rows of `variables` are
+the weight decay, the step scale, the rule's settings, the step index, and the scalars of its state.
 """
 
 import ctypes
