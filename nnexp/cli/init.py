@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, reject_input_overwrite, write_output
+from nnexp.cli.streams import FILE_TYPE, PATH_TYPE, print_message, write_output
 from nnexp.errors import InputError
+from nnexp.store.overwrite_guard import reject_input_overwrite
 
 if TYPE_CHECKING:
     from nnexp.data.inference.options import Question

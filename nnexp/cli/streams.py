@@ -13,7 +13,6 @@ import click
 
 from nnexp.errors import InputError
 from nnexp.store.files import write_atomically
-from nnexp.store.overwrite_guard import reject_input_overwrite as reject_input_overwrite
 
 FILE_TYPE = click.Path(dir_okay=False, path_type=Path)
 PATH_TYPE = click.Path(path_type=Path)
