@@ -1,4 +1,4 @@
-"""Measures nnexp beside its peers, and prints the rows of the tables in docs/performance.md.
+"""Measures nnexp beside its peers, with each target. docs/performance.md summarises the rows.
 
 python benchmarks/speed.py [--avx2] [NAME...]
 

@@ -1,12 +1,13 @@
 """The lane driver: trains runs of a compiled rule without calls to Python, one run in each SIMD lane."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 
 from nnexp.trainers import progress, slopes, workspace
 from nnexp.trainers.kernels.lanes import RunQueue, train_lanes
-from nnexp.trainers.kernels.simd import LANES, TILE
+from nnexp.trainers.kernels.simd import LANES, ROWS, TILE
 from nnexp.trainers.kernels.updates import Optimizer
 from nnexp.trainers.monitor import Monitor
 from nnexp.trainers.optimizers.steppers import CompiledRule, StepRule
@@ -22,8 +23,9 @@ def train_runs(monitor: Monitor, rules: Sequence[StepRule], compiled: CompiledRu
     problem, spec, records = monitor.problem, monitor.spec, monitor.records
     run_count, parameter_count = records.parameters.shape
     row_count, weight_count = len(problem.train), spec.network.size
-    # A small batch cannot fill a tile with rows, so it is filled with runs, which also hides latency.
-    lane_count = TILE if 0 < spec.batch_size <= MAX_SMALL_BATCH_SIZE else LANES
+    # Few rows would leave a tile partly empty, so it is filled with runs, which also hides latency.
+    has_padding = 2 * ceil(row_count / ROWS) * ROWS >= 3 * row_count
+    lane_count = TILE if has_padding or 0 < spec.batch_size <= MAX_SMALL_BATCH_SIZE else LANES
     work = workspace.build_workspace(spec, problem, lane_count)
     blocks = workspace.build_blocks(problem, "runs", lane_count)
     batches = workspace.build_batches(problem, spec.batch_size) if spec.batch_size else None
