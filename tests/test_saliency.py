@@ -131,7 +131,7 @@ def test_invalid_scores_are_refused(scores, expected):
 
 def test_the_suite_prunes_the_same_networks_to_nothing_and_plugins_reproduce_the_built_in_criteria(cli):
     config = yaml.safe_load((ROOT / "configs" / "pruning-suite.yaml").read_text(encoding="utf-8"))
-    cli.write("small.yaml", yaml.safe_dump(config | {"dataset": "iris", "hidden": [3]}))
+    cli.write("small.yaml", yaml.safe_dump(config | {"dataset": "iris", "hidden": [3], "seeds": 2}))
     cli("run", "small.yaml", "--plugin", cli.write("criteria.py", PLUGINS), "--jobs", 1)
     steps = nnexp.load_paths(cli.directory / "results", "small")
     paths = {
