@@ -313,3 +313,9 @@ def test_a_spawned_worker_returns_no_object_of_a_plugin(tmp_path, monkeypatch):
     load_registry([write_descent(tmp_path, "")])  # this process and the worker now name the next plugin apart
     source = re.search(r"```python\n([^`]*class Snake.*?)```", MANUAL, re.DOTALL)[1]
     assert len(run_plugin(tmp_path, source, methods=["bp"], activation="snake", max_epochs=3)) == 4
+
+
+def test_the_table_shows_the_size_of_the_documented_pruning_method(cli):
+    cli.write("p.py", re.search(r"```python\n([^`]*class Halving.*?)```", MANUAL, re.DOTALL)[1])
+    cli.write("c.yaml", "{dataset: monk1, seeds: 1, max_epochs: 20, weight_budget: 6, methods: [halving]}")
+    assert re.search(r"Weights +6\b", cli("run", "c.yaml", "--plugin", "p.py").stdout)

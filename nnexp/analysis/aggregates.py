@@ -14,6 +14,10 @@ from nnexp.store.stored_cell import StoredCell
 MAX_LISTED_TARGET_COUNT = 6
 
 
+def has_paths(cell: StoredCell) -> bool:
+    return "paths" in cell.header.array_names
+
+
 def is_iterative(cell: StoredCell) -> bool:
     """Return whether the method of `cell` trains epoch by epoch under the shared stopping rule."""
     return ERROR in cell.runs
@@ -182,7 +186,8 @@ def list_metric_columns(cells: list[StoredCell]) -> list[str]:
     is_any_iterative = any(map(is_iterative, cells))
     counts = [WEIGHTS, INPUTS, EPOCHS] if is_any_iterative else [WEIGHTS, INPUTS]
     columns = {column for column in counts if not _is_constant(cells, column)}
-    if not all(map(is_iterative, cells)):  # a pruning method's size is its result, even if all runs agree
+    # A pruning method's size is its result, even if all runs agree.
+    if any(has_paths(cell) or not is_iterative(cell) for cell in cells):
         columns.add(WEIGHTS)
     if is_any_iterative and any(VALIDATION_LOSS in cell.runs for cell in cells):
         columns.add(VALIDATION_LOSS)

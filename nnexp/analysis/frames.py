@@ -9,7 +9,8 @@ import numpy as np
 
 from nnexp import metrics
 from nnexp.analysis import aggregates, published
-from nnexp.analysis.pruning_paths import has_paths, load_paths
+from nnexp.analysis.aggregates import has_paths
+from nnexp.analysis.pruning_paths import load_paths
 from nnexp.csv_output import format_setting
 from nnexp.limits import FIRST_EVALUATION_SEED
 from nnexp.metrics import EPOCHS, ERROR, EVIDENCE, VALIDATION_LOSS, WEIGHTS

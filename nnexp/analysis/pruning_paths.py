@@ -13,10 +13,6 @@ from nnexp.store.stored_cell import StoredCell
 SIZE_FACTORS = (2, 1 / 2, 1 / 4)  # of the selected weight count, at which costs are listed
 
 
-def has_paths(cell: StoredCell) -> bool:
-    return "paths" in cell.header.array_names
-
-
 def load_paths(cell: StoredCell) -> list[Array]:
     """Return for each run of `cell`, which `has_paths`, a record for each pruning step."""
     batches = [cell.locate_run(index)[0] for index in range(len(cell))]

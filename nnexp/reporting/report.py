@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nnexp.analysis.aggregates import has_paths
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import compare_cells
 from nnexp.analysis.groups import Group, format_method_name, group_cells
-from nnexp.analysis.pruning_paths import has_paths
 from nnexp.analysis.study import limit_density
 from nnexp.csv_output import format_setting
 from nnexp.errors import InputError, Notify

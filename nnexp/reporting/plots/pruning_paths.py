@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from nnexp.analysis import aggregates
+from nnexp.analysis.aggregates import has_paths
 from nnexp.analysis.groups import Group
-from nnexp.analysis.pruning_paths import has_paths, load_paths, select_cost_steps
+from nnexp.analysis.pruning_paths import load_paths, select_cost_steps
 from nnexp.errors import format_count
 from nnexp.metrics import WEIGHTS, get_description, get_metric
 from nnexp.network import Array

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nnexp.analysis import aggregates
+from nnexp.analysis.aggregates import has_paths
 from nnexp.analysis.groups import Group, format_layers
-from nnexp.analysis.pruning_paths import compute_size_curve, get_starting_size, has_paths
+from nnexp.analysis.pruning_paths import compute_size_curve, get_starting_size
 from nnexp.metrics import get_description, get_metric
 from nnexp.network import Array
 from nnexp.reporting.descriptions import join_sentences

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nnexp.analysis import aggregates, frames
+from nnexp.analysis.aggregates import has_paths
 from nnexp.analysis.best import select_best_groups
 from nnexp.analysis.comparisons import Comparison, compare_cells
 from nnexp.analysis.groups import Group, group_cells, is_comparable
-from nnexp.analysis.pruning_paths import has_paths
 from nnexp.analysis.study import build_study, limit_density
 from nnexp.analysis.study_records import build_study_records
 from nnexp.csv_output import format_setting, iterate_csv_chunks, to_csv_value
