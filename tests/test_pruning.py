@@ -39,6 +39,8 @@ def test_the_fisher_matrix_is_the_expected_outer_product_of_the_score(
         hidden, output, rows, seed=rows, activation=activation, shortcuts=shortcuts
     )
     for _ in range(min(pruned, network.size // 2)):
+        if not len(candidate.active_indices):  # a removal also deletes the units that it disconnects
+            break
         candidate.evaluate()
         candidate.remove_weights(RemovalRule(SALIENCIES["magnitude"], compensate=False))
     candidate.evaluate()
