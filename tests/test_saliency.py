@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 from conftest import ROOT
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pruning_helpers import compute_jacobian, make_candidate
 
@@ -92,6 +92,7 @@ def test_the_context_is_indexed_like_the_weights_with_zeros_for_removed_ones():
 def test_the_criterion_chooses_the_weight_and_compensate_decides_the_update(seed, name, compensate):
     _, rows, candidate = make_candidate([], ("linear", 1), 8, seed, penalty=0.0)
     x, y = rows.inputs.T, rows.targets[0]
+    assume(np.ptp(y) > 0)  # with a constant target, three weights tie at 0
     candidate.weights[:] = weights = np.linalg.lstsq(x, y)[0]
     candidate.evaluate()
     candidate.remove_weights(RemovalRule(SALIENCIES[name], compensate))

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from conftest import read_cells, read_experiment
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from test_plugins import write_descent
 
@@ -118,6 +118,7 @@ def test_a_plugin_copy_of_adam_equals_the_built_in(tmp_path):
 
 
 @given(st.floats(1e-9, 1e9), st.floats(1e-9, 1e9), st.floats(0, 1), st.booleans())
+@example(1.0000000000000003e-9, 1e-9, 0.5, True)  # their logarithms are equal
 def test_a_drawn_value_is_inside_its_interval_and_near_the_exact_one(first, last, fraction, is_log):
     value = Interval(first, last, is_log, False).interpolate(fraction)
     assert min(first, last) <= value <= max(first, last)

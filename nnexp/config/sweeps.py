@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil, exp, floor, isfinite, log, log10
+from math import ceil, exp, floor, isclose, isfinite, log, log10
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -32,7 +32,7 @@ class Interval:
 
     def interpolate(self, fraction: float, resolution: int = 100) -> float:
         """Return the value at `fraction` of the interval, rounded to about 1 / `resolution` of its width."""
-        if fraction in (0, 1) or self.first == self.last:
+        if fraction in (0, 1) or isclose(self.first, self.last, rel_tol=1e-12):
             return self.last if fraction else self.first
         if self.is_log:
             width = log(self.last) - log(self.first)
