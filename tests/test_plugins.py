@@ -319,3 +319,13 @@ def test_the_table_shows_the_size_of_the_documented_pruning_method(cli):
     cli.write("p.py", re.search(r"```python\n([^`]*class Halving.*?)```", MANUAL, re.DOTALL)[1])
     cli.write("c.yaml", "{dataset: monk1, seeds: 1, max_epochs: 20, weight_budget: 6, methods: [halving]}")
     assert re.search(r"Weights +6\b", cli("run", "c.yaml", "--plugin", "p.py").stdout)
+
+
+def test_a_run_without_a_path_has_its_result_as_its_only_step(tmp_path):
+    source = WHOLE_FIT.format(fit="Fit(weights, path=path if seed == 2 else [])")
+    for seed_count in (1, 4):  # the first batch has no path at all
+        runs = run_plugin(tmp_path, source, seeds=seed_count)
+    steps = nnexp.load_paths(tmp_path / "results")
+    assert list(steps.groupby("seed").size()) == [1, 1, 4, 1]
+    columns = ["seed", "weights", "train_accuracy"]
+    np.testing.assert_array_equal(steps[steps.selected][columns], runs[columns])

@@ -15,7 +15,7 @@ MAX_LISTED_TARGET_COUNT = 6
 
 
 def has_paths(cell: StoredCell) -> bool:
-    return "paths" in cell.header.array_names
+    return any("paths" in batch.header.array_names for batch in cell.batches)
 
 
 def is_iterative(cell: StoredCell) -> bool:

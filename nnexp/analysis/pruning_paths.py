@@ -14,10 +14,19 @@ SIZE_FACTORS = (2, 1 / 2, 1 / 4)  # of the selected weight count, at which costs
 
 
 def load_paths(cell: StoredCell) -> list[Array]:
-    """Return for each run of `cell`, which `has_paths`, a record for each pruning step."""
-    batches = [cell.locate_run(index)[0] for index in range(len(cell))]
-    steps = {batch: batch.load_arrays("paths")["paths"] for batch in dict.fromkeys(batches)}
-    return [steps[b][steps[b]["seed"] == seed] for b, seed in zip(batches, cell.runs["seed"], strict=True)]
+    """Return for each run of `cell`, which `has_paths`, a record for each pruning step.
+
+    A plugin may return a path for only some seeds. The result of another run is then its only step.
+    """
+    steps = {b: b.load_arrays("paths")["paths"] for b in cell.batches if "paths" in b.header.array_names}
+    no_steps, paths = next(iter(steps.values()))[:0], []
+    for run_index, seed in enumerate(cell.runs["seed"]):
+        batch_steps = steps.get(cell.locate_run(run_index)[0], no_steps)
+        if not len(path := batch_steps[batch_steps["seed"] == seed]):
+            result = {name: values[run_index] for name, values in cell.runs.items()} | {"selected": True}
+            path = np.array([tuple(result.get(name, np.nan) for name in path.dtype.names or ())], path.dtype)
+        paths.append(path)
+    return paths
 
 
 def get_starting_size(cells: Iterable[StoredCell]) -> int:
